@@ -1,0 +1,76 @@
+"""The three forms in which a table's features are held, and how to slice them."""
+
+from collections import Counter
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+from sklearn.utils import check_array
+
+from featsift.errors import InputError, listing
+
+# A NumPy array, a SciPy matrix in CSC form, or a pandas frame in which text is `category`.
+Matrix: TypeAlias = Any
+
+
+def as_frame(X: Any) -> pd.DataFrame | None:
+    """A pandas, polars or pyarrow table as a pandas frame; None for anything else."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
+        return (X.to_arrow() if hasattr(X, "to_arrow") else pa.table(X)).to_pandas()
+    return None
+
+
+def as_matrix(X: Any) -> Matrix:
+    """Hold `X` in one of the three forms, copying as little as possible. Dtypes are kept."""
+    frame = as_frame(X)
+    if frame is not None:
+        return frame
+    X = check_array(X, accept_sparse="csc", dtype=None, ensure_all_finite=False)
+    if sparse.issparse(X) and not X.has_canonical_format:
+        # Workers get read-only arrays, which SciPy could not sort later.
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def column_names(X: Matrix) -> tuple[str, ...]:
+    """A frame's labels as text, otherwise x0, x1, ... as in scikit-learn."""
+    if not isinstance(X, pd.DataFrame):
+        return tuple(f"x{index}" for index in range(X.shape[1]))
+    names = tuple(map(str, X.columns))
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise InputError(f"More than one column is named {listing(repeated)}. Rename or drop the repeats.")
+    return names
+
+
+def take_columns(X: Matrix, columns: np.ndarray) -> Matrix:
+    return X.iloc[:, columns] if isinstance(X, pd.DataFrame) else X[:, columns]
+
+
+def take_rows(X: Matrix, rows: np.ndarray) -> Matrix:
+    return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
+
+
+def is_text(dtype: Any) -> bool:
+    """Whether a frame's column holds labels rather than quantities."""
+    return dtype.kind in "OSUT" and not isinstance(dtype, pd.PeriodDtype)
+
+
+def with_categories(X: Matrix) -> Matrix:
+    """`X` with its text columns as `category`, so that every fold sees the same levels."""
+    if isinstance(X, np.ndarray) and X.dtype.kind in "OSU":
+        try:
+            return X.astype(np.float64)
+        except ValueError:
+            X = pd.DataFrame(X, columns=column_names(X))
+    if not isinstance(X, pd.DataFrame):
+        return X
+    if any(dtype == np.dtype(object) for dtype in X.dtypes):
+        X = X.infer_objects()
+    text = [name for name, dtype in X.dtypes.items() if is_text(dtype) and dtype != "category"]
+    return X.astype(dict.fromkeys(text, "category")) if text else X

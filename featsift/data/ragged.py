@@ -1,0 +1,67 @@
+"""Many short lists of indices in two flat arrays, the form that kernels and messages take."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """List `i` is `items[starts[i]:starts[i + 1]]`."""
+
+    starts: np.ndarray  # int64, one longer than the number of lists, from 0
+    items: np.ndarray  # int32
+
+    @classmethod
+    def from_sizes(cls, sizes: ArrayLike, items: ArrayLike) -> "Ragged":
+        ends = np.cumsum(sizes, dtype=np.int64)
+        return cls(np.concatenate(([0], ends)), np.asarray(items, dtype=np.int32))
+
+    @classmethod
+    def of(cls, lists: Iterable[ArrayLike]) -> "Ragged":
+        if isinstance(lists, np.ndarray) and lists.ndim == 2:
+            return cls.from_sizes(np.full(len(lists), lists.shape[1]), lists.ravel())
+        arrays = [np.asarray(one, dtype=np.int32) for one in lists]
+        return cls.from_sizes([len(one) for one in arrays], np.concatenate(arrays) if arrays else [])
+
+    @classmethod
+    def singles(cls, items: ArrayLike) -> "Ragged":
+        flat = np.asarray(items, dtype=np.int32)
+        return cls(np.arange(len(flat) + 1), flat)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Ragged"]) -> "Ragged":
+        sizes = np.concatenate([part.sizes for part in parts])
+        return cls.from_sizes(sizes, np.concatenate([part.items for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        return self.items[self.starts[index] : self.starts[index + 1]]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (self[index] for index in range(len(self)))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.starts[1:] - self.starts[:-1]
+
+    def take(self, indices: np.ndarray) -> "Ragged":
+        first = self.starts[indices]
+        sizes = self.starts[indices + 1] - first
+        starts = np.concatenate(([0], np.cumsum(sizes)))
+        return Ragged(starts, self.items[np.repeat(first - starts[:-1], sizes) + np.arange(starts[-1])])
+
+    def expand(self, meaning: "Ragged") -> "Ragged":
+        """Replace each item `j` by the list `meaning[j]`."""
+        expanded = meaning.take(self.items)
+        return Ragged(expanded.starts[self.starts], expanded.items)
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """For each list, the sum of `values` at its items. For whole numbers, which may wrap around."""
+        running = np.zeros(len(self.items) + 1, dtype=values.dtype)
+        np.cumsum(values[self.items], out=running[1:])
+        return running[self.starts[1:]] - running[self.starts[:-1]]

@@ -1,0 +1,1 @@
+"""Runs a search: the evaluator, the journal, the stages and the two back ends."""

@@ -1,0 +1,1 @@
+"""From a subset of columns to its fold scores."""

@@ -1,0 +1,45 @@
+"""The base of every strategy, ranker and reducer method: typed settings, checked when given."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from featsift.errors import InputError, suggestion
+
+
+class Settings(BaseModel):
+    """Fields are the method's settings. Text such as "64" from `--set` is converted to the field's type."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True, ser_json_inf_nan="strings")
+
+    def __init__(self, /, **settings: Any) -> None:
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            raise InputError(self._explain(error)) from None
+
+    @classmethod
+    def _explain(cls, error: ValidationError) -> str:
+        first = error.errors()[0]
+        if not first["loc"]:
+            return f"{cls.__name__}: {first['msg'].removeprefix('Value error, ')}"
+        key = str(first["loc"][0])
+        if first["type"] == "extra_forbidden":
+            remedy = suggestion(key, cls.model_fields, most=20) if cls.model_fields else "It takes none."
+            return f"{cls.__name__} has no setting {key!r}. {remedy}"
+        if first["type"] == "missing":
+            return f"{cls.__name__} needs the setting {key!r}."
+        return f"Bad value {first['input']!r} for the setting {key!r} of {cls.__name__}. {first['msg']}."
+
+    # scikit-learn's protocol, so that a grid search can reach `strategy__n_trees`.
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return dict(self)
+
+    def set_params(self, **settings: Any) -> Self:
+        checked = type(self)(**{**self.get_params(), **settings})
+        for key in settings:
+            setattr(self, key, getattr(checked, key))
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        return self.model_copy(deep=True)
