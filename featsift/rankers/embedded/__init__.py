@@ -1,0 +1,5 @@
+"""Methods that read importances from a fitted model."""
+
+from featsift.registry import Entry
+
+EMBEDDED: list[Entry] = []
