@@ -1,0 +1,82 @@
+"""The prefixes of a ranking."""
+
+import numpy as np
+
+from featsift.data.dataset import Dataset
+from featsift.data.ragged import Ragged
+from featsift.errors import InputError
+from featsift.rankers import RANKERS
+from featsift.rankers.protocol import Context
+from featsift.strategies.columns import Columns
+from featsift.strategies.protocol import Batch, Compute, Problem, Search, Strategy
+from featsift.strategies.space import SearchSpace
+from featsift.strategies.steps import ceiling, is_good_enough
+
+EVERY_SIZE_UP_TO = 100
+GROWTH_BEYOND = 1.1
+PREFIXES_A_BATCH = 50
+
+
+class NestedSubsets(Strategy):
+    """Score the best feature of a ranking, the best two, and so on.
+
+    Parameters
+    ----------
+    ranking : list of names or positions, optional
+        Columns, best first. Those left out follow in the table's order.
+    ranker : str, default "anova"
+        The method that makes the ranking if none is given.
+    """
+
+    ranking: Columns = None
+    ranker: str = "anova"
+
+    def check(self, problem: Problem, data: Dataset) -> None:
+        if self.ranking is not None:
+            problem.space.units_of(self.ranking, "ranking")
+            return
+        method = RANKERS.create(self.ranker)
+        if data.task not in method.tasks:
+            raise InputError(f"The ranker {self.ranker!r} does not suit this target. Try ranker='anova'.")
+        method.check(_free_columns(data, problem.space))
+
+    def expected_evals(self, problem: Problem) -> int:
+        return len(_sizes(ceiling(problem)))
+
+    def search(self, problem: Problem) -> Search:
+        space = problem.space
+        if self.ranking is None:
+            (scores,) = yield Compute(unit_scores, [{"ranker": self.ranker, "seed": problem.seed}])
+            order = np.argsort(-scores, kind="stable")
+        else:
+            given = space.units_of(self.ranking, "ranking")
+            order = np.append(given, space.outside(given))
+        if space.target:
+            yield Batch.of([np.sort(order[: space.target])])
+        sizes = _sizes(ceiling(problem))
+        for first in range(0, len(sizes), PREFIXES_A_BATCH):
+            some = sizes[first : first + PREFIXES_A_BATCH]
+            shared = some[0] - 1
+            endings = Ragged.of(np.sort(order[shared:size]) for size in some)
+            scores = yield Batch.adding(order[:shared], endings, contest=False)
+            if is_good_enough(problem, scores.max()):
+                return
+
+
+def unit_scores(data: Dataset, space: SearchSpace, ranker: str, seed: int) -> np.ndarray:
+    """A group scores as its best column."""
+    values = np.zeros(data.n_features)
+    scores = RANKERS.create(ranker).score(_free_columns(data, space), Context(seed=seed))
+    values[np.sort(space.units.items)] = scores.values
+    return np.maximum.reduceat(values[space.units.items], space.units.starts[:-1])
+
+
+def _free_columns(data: Dataset, space: SearchSpace) -> Dataset:
+    return data if len(space.units.items) == data.n_features else data.columns(np.sort(space.units.items))
+
+
+def _sizes(largest: int) -> list[int]:
+    sizes = list(range(1, min(largest, EVERY_SIZE_UP_TO) + 1))
+    while sizes[-1] < largest:
+        sizes.append(min(largest, int(sizes[-1] * GROWTH_BEYOND)))
+    return sizes

@@ -1,0 +1,141 @@
+"""The moves that stepwise searches are made of. Each is a generator, to be used with `yield from`."""
+
+from collections.abc import Generator
+from math import comb
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from featsift.strategies.combinations import some_sets
+from featsift.strategies.protocol import Batch, Problem, beats, first_best
+
+PATIENCE = 5
+# When every single move fails: how many larger moves test a size, and how many compete once one works.
+PROBES = 16
+CONTESTANTS = 1000
+
+NOTHING = np.empty(0, dtype=np.int32)
+
+
+class Point(NamedTuple):
+    subset: np.ndarray
+    score: float
+
+
+# Its result is None if no subset could be scored.
+Move: TypeAlias = Generator[Batch, Any, Point | None]
+
+
+class Growth:
+    """Says when a growing search that has no target should stop."""
+
+    def __init__(self, problem: Problem, start: Point) -> None:
+        self._problem = problem
+        # A model without features is never the answer, so it sets no record.
+        self._best = start.score if len(start.subset) >= problem.space.min_size else -np.inf
+        self._steps_without_gain = 0
+
+    def ends_at(self, point: Point) -> bool:
+        """Call once a step."""
+        self._steps_without_gain += 1
+        if beats(point.score, self._best):
+            self._best, self._steps_without_gain = point.score, 0
+        stalled = self._problem.space.target is None and self._steps_without_gain >= PATIENCE
+        return stalled or is_good_enough(self._problem, point.score)
+
+
+def is_good_enough(problem: Problem, score: float) -> bool:
+    return problem.space.target is None and problem.good_enough is not None and score >= problem.good_enough
+
+
+def ceiling(problem: Problem) -> int:
+    """The size at which a growing search ends."""
+    return problem.space.target or problem.space.max_size
+
+
+def floor(problem: Problem) -> int:
+    """The size at which a shrinking search ends."""
+    return problem.space.target or 1
+
+
+def growing_evals(problem: Problem) -> int:
+    """The cost of adding units one by one, if a search without a target takes about 15 steps."""
+    steps = problem.space.target or min(problem.space.max_size, 3 * PATIENCE)
+    return steps * problem.space.n_units - comb(steps, 2)
+
+
+def shrinking_evals(problem: Problem) -> int:
+    return 1 + comb(problem.space.n_units + 1, 2) - comb(floor(problem) + 1, 2)
+
+
+def scored(subset: np.ndarray) -> Generator[Batch, Any, Point]:
+    scores = yield Batch.of([np.sort(subset)])
+    return Point(np.sort(subset), float(scores[0]))
+
+
+def winner(batch: Batch, scores: np.ndarray) -> Point:
+    index = first_best(scores)
+    return Point(batch.subset(index), float(scores[index]))
+
+
+def best_of(batch: Batch) -> Move:
+    if not len(batch):
+        return None
+    best = winner(batch, (yield batch))
+    return best if best.score > -np.inf else None
+
+
+def best_move(problem: Problem, subset: np.ndarray, removes: bool, barred: np.ndarray = NOTHING) -> Move:
+    """Add or remove the best single unit that is not `barred`."""
+    pool = _movable(problem, subset, removes)
+    return best_of(_batch(subset, pool[~np.isin(pool, barred)], removes))
+
+
+def advance(problem: Problem, subset: np.ndarray, removes: bool = False) -> Move:
+    """The best single move towards the search's last size or, if they all fail, a larger one."""
+    return (yield from best_move(problem, subset, removes)) or (yield from leap(problem, subset, removes))
+
+
+def leap(problem: Problem, subset: np.ndarray, removes: bool) -> Move:
+    """Move the fewest units that give a model which can be fitted, and choose them well."""
+    pool = _movable(problem, subset, removes)
+    room = len(subset) - floor(problem) if removes else ceiling(problem) - len(subset)
+    rng = np.random.default_rng([problem.seed, len(subset)])
+    size = 1
+    while size < room:
+        size = min(room, size + 1 + size // 8)
+        probe = yield from best_of(_batch(subset, some_sets(pool, size, PROBES, rng), removes))
+        if probe is None:
+            continue
+        rival = yield from best_of(_batch(subset, some_sets(pool, size, CONTESTANTS, rng), removes))
+        point = rival if rival and not beats(probe.score, rival.score) else probe
+        if comb(len(pool), size) > CONTESTANTS:
+            point = yield from _reconsider(problem, point, np.setxor1d(subset, point.subset), removes)
+        return point
+    return None
+
+
+def fill_to_target(problem: Problem, point: Point) -> Generator[Batch, Any, None]:
+    """For a search whose own rule stopped it short of the size that was asked for."""
+    reached: Point | None = point
+    while reached and len(reached.subset) < (problem.space.target or 0):
+        reached = yield from advance(problem, reached.subset)
+
+
+def _reconsider(
+    problem: Problem, point: Point, moved: np.ndarray, removes: bool
+) -> Generator[Batch, Any, Point]:
+    """Undo each of the moves in turn, and make the best one in its place."""
+    for unit in moved:
+        other = yield from best_move(problem, np.setxor1d(point.subset, [unit]), removes)
+        if other and beats(other.score, point.score):
+            point = other
+    return point
+
+
+def _movable(problem: Problem, subset: np.ndarray, removes: bool) -> np.ndarray:
+    return subset if removes else problem.space.outside(subset)
+
+
+def _batch(subset: np.ndarray, changes: Any, removes: bool) -> Batch:
+    return (Batch.removing if removes else Batch.adding)(subset, changes)
