@@ -3,9 +3,26 @@
 from typing import TYPE_CHECKING
 
 from featsift.rankers.embedded import EMBEDDED
-from featsift.registry import Registry
+from featsift.registry import Entry, Registry
 
 if TYPE_CHECKING:
     from featsift.rankers.protocol import RankMethod
 
-RANKERS: "Registry[RankMethod]" = Registry("ranker", __name__, [*EMBEDDED])
+_EVERYDAY = [
+    Entry("anova", "univariate:Anova", "F statistic of each feature alone; the fastest first cut"),
+    Entry("mrmr", "mrmr:MRMR", "Relevant features that do not repeat each other"),
+    Entry("relieff", "relieff:ReliefF", "Contrast with nearest neighbours; sees interactions"),
+    Entry("information-gain", "information_gain:InformationGain", "Bits that a binned feature gives"),
+    Entry("correlation", "univariate:Correlation", "Absolute Pearson correlation with the target"),
+    Entry("variance", "univariate:Variance", "Spread of each feature; ignores the target"),
+    Entry("cfs", "cfs:CFS", "Correlation-based subset search; chooses its own size"),
+    Entry("gram-schmidt", "gram_schmidt:GramSchmidt", "Orthogonal forward regression, stopped by probes"),
+]
+_TEXT = [
+    Entry("text-chi2", "text:TextChi2", "Chi-squared of a term's presence against the class"),
+    Entry("text-mutual-information", "text:TextMutualInformation", "Information in a term with a class"),
+    Entry("text-relevance", "text:TextRelevance", "Log ratio of a term's rate inside and outside a class"),
+    Entry("text-conditional", "text:TextConditional", "Probability of the class, given the term"),
+]
+
+RANKERS: "Registry[RankMethod]" = Registry("ranker", __name__, [*_EVERYDAY, *EMBEDDED, *_TEXT])

@@ -1,0 +1,78 @@
+"""A table cut into blocks of columns, the unit that filters convert and hand to a worker."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from featsift.data.dataset import Dataset
+from featsift.data.encoding import Encoding
+from featsift.rankers.protocol import Context
+
+BLOCK_CELLS = 2**18  # as float64, a block stays in the processor's cache
+FEWEST_COLUMNS = 4  # reading one column of a tall row-major table wastes most of each cache line
+
+
+class Block(Protocol):
+    features: np.ndarray
+
+
+AnyBlock = TypeVar("AnyBlock", bound=Block)
+
+
+def cut(features: np.ndarray, cells_each: float) -> list[np.ndarray]:
+    width = max(FEWEST_COLUMNS, int(BLOCK_CELLS / max(cells_each, 1)))
+    return [features[start : start + width] for start in range(0, len(features), width)]
+
+
+def feature_blocks(encoding: Encoding) -> list[np.ndarray]:
+    """Numeric features in blocks, then each categorical one alone. The table alone decides the cuts."""
+    X = encoding.X
+    cells_each = X.nnz / X.shape[1] if sparse.issparse(X) else X.shape[0]
+    numeric = cut(np.flatnonzero(~encoding.categorical), cells_each)
+    return [*numeric, *np.flatnonzero(encoding.categorical)[:, None]]
+
+
+def per_feature(
+    measure: Callable[[AnyBlock], np.ndarray], blocks: Sequence[AnyBlock], context: Context
+) -> np.ndarray:
+    """One number a feature from blocks already built. One task a worker, since a block takes microseconds."""
+    values = np.empty(sum(len(block.features) for block in blocks))
+
+    def fill(share: Sequence[AnyBlock]) -> None:
+        for block in share:
+            values[block.features] = measure(block)
+
+    n_shares = min(context.n_workers, len(blocks))
+    list(context.map(fill, [blocks[first::n_shares] for first in range(n_shares)]))
+    return values
+
+
+def streamed(measure: Callable[[np.ndarray], Any], encoding: Encoding, context: Context) -> np.ndarray:
+    """One number a feature, from a function of a block's features. No block outlives its turn."""
+    blocks = feature_blocks(encoding)
+    values = np.empty(len(encoding.categorical))
+    for features, measured in zip(blocks, context.map(measure, blocks), strict=True):
+        values[features] = measured
+    return values
+
+
+def row_shares(data: Dataset) -> np.ndarray:
+    """Each row's weight, summing to 1."""
+    weights = np.ones(data.n_rows) if data.weights is None else data.weights
+    return weights / weights.sum()
+
+
+def level_codes(labels: np.ndarray) -> np.ndarray:
+    """The labels that occur, numbered from 0 in sorted order. Gaps (NaN) are one more label."""
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def scores_from_order(first: Sequence[int], criterion: np.ndarray) -> np.ndarray:
+    """Scores from 1 down to 1/features: `first` in its order, then the others by `criterion`."""
+    others = np.argsort(-criterion, kind="stable")
+    order = np.concatenate([np.array(first, dtype=np.intp), others[~np.isin(others, first)]])
+    scores = np.empty(len(order))
+    scores[order] = np.arange(len(order), 0, -1) / len(order)
+    return scores

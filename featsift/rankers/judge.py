@@ -1,0 +1,62 @@
+"""The models by which a size rule judges the top features."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.neighbors import NearestNeighbors
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from featsift.data.dataset import Dataset
+from featsift.data.prepare import Prepare
+from featsift.rankers.blocks import level_codes, row_shares
+
+NEIGHBOURS = 5
+NEIGHBOUR_ROWS = 3000  # the cost of the default judge is quadratic in rows
+
+
+def predict_by_neighbours(train: Dataset, test: Dataset) -> np.ndarray:
+    """k-NN on prepared columns. Neighbours vote by their weight, over their class's total for classes."""
+    X = train.X
+    if isinstance(X, pd.DataFrame):
+        X = X.copy(deep=False)
+        for place, dtype in enumerate(X.dtypes):
+            if isinstance(dtype, pd.CategoricalDtype):  # an ID column has a level for every row left out
+                X.isetitem(place, X.iloc[:, place].cat.remove_unused_categories())
+    prepare = Prepare(keep_sparse=sparse.issparse(X) and X.shape[1] > 100).fit(X)
+    index = NearestNeighbors(n_neighbors=min(NEIGHBOURS, train.n_rows), algorithm="brute")
+    nearest = index.fit(prepare.transform(X)).kneighbors(prepare.transform(test.X), return_distance=False)
+    shares = row_shares(train)
+
+    def vote(y: np.ndarray) -> np.ndarray:
+        if train.task == "regression":
+            return np.average(y[nearest], axis=1, weights=shares[nearest])
+        labels = level_codes(y)
+        votes, near = (shares / np.bincount(labels, shares)[labels])[nearest], labels[nearest]
+        support = ((near[:, :, None] == near[:, None, :]) * votes[:, None, :]).sum(axis=2)
+        return y[nearest[np.arange(len(nearest)), support.argmax(axis=1)]]
+
+    return np.column_stack([vote(y) for y in train.y.reshape(train.n_rows, -1).T])
+
+
+def weight_keyword(estimator: Any) -> str | None:
+    """The keyword by which `fit` takes weights, if it does."""
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        inner = weight_keyword(last)
+        return inner and f"{name}__{inner}"
+    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+
+
+def predict_by_estimator(estimator: Any, seed: int, train: Dataset, test: Dataset) -> np.ndarray:
+    model = clone(estimator)
+    unseeded = [
+        key for key, value in model.get_params().items() if key.endswith("random_state") and value is None
+    ]
+    model.set_params(**dict.fromkeys(unseeded, seed))
+    keyword = weight_keyword(model)
+    weights = {keyword: train.weights} if keyword and train.weights is not None else {}
+    return model.fit(train.X, train.y, **weights).predict(test.X)

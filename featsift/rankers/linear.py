@@ -1,0 +1,268 @@
+"""Linear association between features of any kind, with weights and gaps.
+
+One statistic serves every pair: Pillai's trace, the sum of the squared canonical correlations. It is r² for
+two quantities, eta² for a quantity and a category, and chi²/n for two categories. A gap in a quantity is
+filled with the mean; in a category it is a level.
+"""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.sparsefuncs import mean_variance_axis
+
+from featsift.data.dataset import Dataset
+from featsift.data.encoding import Encoding
+from featsift.jit import kernel, vector_kernel
+from featsift.rankers.blocks import feature_blocks, level_codes, per_feature, row_shares
+from featsift.rankers.protocol import Context
+
+EPSILON = np.finfo(np.float64).eps
+
+
+@vector_kernel
+def standardise(columns: np.ndarray, shares: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    """In place: centre each column, multiply by `roots` and scale to length 1. Returns the variances."""
+    variances = np.zeros(len(columns))
+    for j in range(len(columns)):
+        column = columns[j]
+        origin = 0.0  # a value of the column, so that a constant one centres to exactly zero
+        for value in column:
+            if value == value:
+                origin = value
+                break
+        total = present = 0.0
+        for i in range(len(column)):
+            known = column[i] == column[i]
+            share = shares[i]
+            total += share * (column[i] - origin if known else 0.0)
+            present += share if known else 0.0
+        mean = origin + total / present
+        squares = 0.0
+        for i in range(len(column)):
+            centred = (column[i] - mean) * roots[i]
+            centred = centred if centred == centred else 0.0
+            column[i] = centred
+            squares += centred * centred
+        if squares > 0:
+            variances[j] = squares / present
+            scale = 1 / np.sqrt(squares)
+            for i in range(len(column)):
+                column[i] *= scale
+    return variances
+
+
+@vector_kernel
+def inner_products(columns: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """`columns @ vector`. Unlike BLAS, it gives equal columns equal products wherever they lie."""
+    products = np.zeros(len(columns), dtype=vector.dtype)
+    for j in range(len(columns)):
+        total = products[j]
+        for i in range(len(vector)):
+            total += columns[j, i] * vector[i]
+        products[j] = total
+    return products
+
+
+@kernel
+def between_levels(columns: np.ndarray, codes: np.ndarray, loadings: np.ndarray, count: int) -> np.ndarray:
+    """For each column, the squared length of its projection on the levels' indicators."""
+    lengths = np.zeros(len(columns))
+    sums = np.zeros(count)
+    for j in range(len(columns)):
+        for i in range(len(codes)):
+            sums[codes[i]] += columns[j, i] * loadings[i]
+        for level in range(count):
+            lengths[j] += sums[level] * sums[level]
+            sums[level] = 0.0
+    return lengths
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A category as orthonormal indicators: row `i` has `loadings[i]` in indicator `codes[i]`."""
+
+    codes: np.ndarray
+    loadings: np.ndarray
+    shares: np.ndarray  # one a level
+
+    @classmethod
+    def of(cls, labels: np.ndarray, shares: np.ndarray) -> "Levels":
+        codes = level_codes(labels)
+        totals = np.bincount(codes, shares)
+        return cls(codes, np.sqrt(shares / totals[codes]), totals)
+
+    def project(self, vector: np.ndarray) -> np.ndarray:
+        return np.bincount(self.codes, self.loadings * vector)
+
+    def indicators(self) -> sparse.csr_array:
+        return sparse.csr_array((self.loadings, self.codes, np.arange(len(self.codes) + 1)))
+
+
+# A quantity is a centred vector of length 1, its rows multiplied by the roots of their weights.
+Variable: TypeAlias = np.ndarray | Levels
+Freedom: TypeAlias = np.ndarray | int
+
+
+def freedom_of(variable: Variable) -> int:
+    return len(variable.shares) - 1 if isinstance(variable, Levels) else 1
+
+
+class DenseBlock:
+    freedom = 1
+
+    def __init__(self, features: np.ndarray, values: np.ndarray, shares: np.ndarray) -> None:
+        self.features = features
+        self.variances = standardise(values, shares, np.sqrt(shares))
+        self.columns = values
+
+    def variable(self, place: int) -> np.ndarray:
+        return self.columns[place]
+
+    def inner(self, vector: np.ndarray) -> np.ndarray:
+        return inner_products(self.columns, vector)
+
+    def explained(self, other: Variable) -> np.ndarray:
+        if isinstance(other, Levels):
+            return between_levels(self.columns, other.codes, other.loadings, len(other.shares))
+        return self.inner(other) ** 2
+
+
+class SparseBlock:
+    """Centred only in the algebra, so that zeros stay zeros."""
+
+    freedom = 1
+
+    def __init__(self, features: np.ndarray, X: sparse.csc_array, shares: np.ndarray) -> None:
+        self.features = features
+        self._roots = np.sqrt(shares)
+        X = sparse.csc_array(X, dtype=np.float64, copy=True)
+        means, variances = map(np.nan_to_num, mean_variance_axis(X, axis=0, weights=shares))
+        self.variances = np.where(variances > (len(shares) * EPSILON * means) ** 2, variances, 0.0)
+        owners = np.repeat(np.arange(len(features)), np.diff(X.indptr))
+        gaps = np.isnan(X.data)
+        X.data[gaps] = means[owners[gaps]]
+        present = 1 - np.bincount(owners[gaps], shares[X.indices[gaps]], minlength=len(features))
+        scales = 1 / np.sqrt(np.where(self.variances > 0, self.variances * present, np.inf))
+        X.data *= scales[owners] * self._roots[X.indices]
+        self._columns, self._means = X.T, means * scales
+
+    def variable(self, place: int) -> np.ndarray:
+        return self._columns[[place]].toarray()[0] - self._means[place] * self._roots
+
+    def inner(self, vector: np.ndarray) -> np.ndarray:
+        return self._columns @ vector - self._means * (self._roots @ vector)
+
+    def explained(self, other: Variable) -> np.ndarray:
+        if isinstance(other, Levels):
+            sums = self._columns @ other.indicators()
+            return np.maximum(sums.power(2).sum(axis=1) - self._means**2, 0)
+        return self.inner(other) ** 2
+
+
+class CategoryBlock:
+    """One categorical feature. Its variance is the sum over its 0/1 columns: the Gini impurity."""
+
+    def __init__(self, features: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> None:
+        self.features = features
+        self.levels = Levels.of(labels, shares)
+        self.freedom = freedom_of(self.levels)
+        self.variances = np.array([1 - (self.levels.shares**2).sum() if self.freedom else 0.0])
+
+    def variable(self, place: int) -> Levels:
+        return self.levels
+
+    def explained(self, other: Variable) -> np.ndarray:
+        if not self.freedom:
+            return np.zeros(1)
+        if isinstance(other, Levels):
+            table = self.levels.indicators().T @ other.indicators()
+            return np.array([max((table.data**2).sum() - 1, 0)])
+        return np.array([(self.levels.project(other) ** 2).sum()])
+
+
+LinearBlock: TypeAlias = DenseBlock | SparseBlock | CategoryBlock
+
+
+def linear_block(encoding: Encoding, features: np.ndarray, shares: np.ndarray) -> LinearBlock:
+    if sparse.issparse(encoding.X):
+        return SparseBlock(features, encoding.X[:, features], shares)
+    if encoding.categorical[features[0]]:
+        return CategoryBlock(features, encoding.values(features)[0], shares)
+    return DenseBlock(features, encoding.values(features), shares)
+
+
+def target_variable(data: Dataset, shares: np.ndarray) -> Variable:
+    values = data.y
+    if data.task == "classes":
+        levels = Levels.of(data.y, shares)
+        if freedom_of(levels) > 1:
+            return levels
+        values = levels.codes  # two classes are a quantity, which is quicker
+    return DenseBlock(np.zeros(1), np.array([values], dtype=np.float64), shares).variable(0)
+
+
+def f_statistic(explained: np.ndarray, freedom: Freedom, other: Freedom, n_rows: int) -> np.ndarray:
+    """Pillai's F, which is the usual F unless both sides have three or more levels."""
+    most = np.minimum(freedom, other)
+    residual_freedom = most * np.maximum(n_rows - 1 - freedom - other + most, 0)
+    unexplained = np.maximum(most - explained, EPSILON)
+    return explained / np.maximum(freedom * other, 1) * residual_freedom / unexplained
+
+
+def correlation(explained: np.ndarray, freedom: Freedom, other: Freedom, n_rows: int) -> np.ndarray:
+    """|r|, eta or Cramér's V, less what a feature's levels beyond the second explain by chance."""
+    most = np.maximum(np.minimum(freedom, other), 1)
+    residual_freedom = n_rows - 1 - freedom - other + most
+    chance = (freedom - most) / np.maximum(residual_freedom, 1)
+    share = explained / most
+    return np.sqrt(np.clip(share - chance * (1 - share), 0, 1)) * (residual_freedom > 0)
+
+
+class LinearTable:
+    """A whole table held standardised, for methods that compare features with each other many times.
+
+    Attributes
+    ----------
+    explained : one a feature, its association with the target, computed in float64 whatever `dtype` is
+    freedom : one a feature, its degrees of freedom
+    """
+
+    def __init__(self, data: Dataset, context: Context, dtype: type = np.float32) -> None:
+        encoding, shares = Encoding(data.X), row_shares(data)
+        self.categorical = encoding.categorical
+        self.target = target_variable(data, shares)
+        self.explained = np.empty(data.n_features)
+        self.freedom = np.empty(data.n_features, dtype=np.int64)
+        self._n_rows, self._context = data.n_rows, context
+
+        def build(features: np.ndarray) -> LinearBlock:
+            block = linear_block(encoding, features, shares)
+            self.explained[features], self.freedom[features] = block.explained(self.target), block.freedom
+            if isinstance(block, DenseBlock):
+                block.columns = block.columns.astype(dtype, copy=False)
+            return block
+
+        self.blocks = list(context.map(build, feature_blocks(encoding)))
+        self._homes = np.empty(data.n_features, dtype=np.intp)
+        for home, block in enumerate(self.blocks):
+            self._homes[block.features] = home
+
+    def variable(self, feature: int) -> Variable:
+        block = self.blocks[self._homes[feature]]
+        return block.variable(int(np.searchsorted(block.features, feature)))
+
+    def correlations(self, feature: int) -> np.ndarray:
+        """Of every feature with this one."""
+        other = self.variable(feature)
+        explained = per_feature(lambda block: block.explained(other), self.blocks, self._context)
+        if not self.categorical.any():
+            return np.sqrt(explained)
+        own = freedom_of(other)
+        # The correction for chance belongs to whichever of the two has more levels.
+        return np.where(
+            self.freedom >= own,
+            correlation(explained, self.freedom, own, self._n_rows),
+            correlation(explained, own, self.freedom, self._n_rows),
+        )

@@ -1,0 +1,100 @@
+"""ReliefF (Kononenko 1994) and, for regression, RReliefF (Robnik-Šikonja and Kononenko 1997)."""
+
+from dataclasses import replace
+
+import numpy as np
+from pydantic import Field
+
+from featsift.data.dataset import Dataset
+from featsift.errors import InputError
+from featsift.rankers.blocks import level_codes, row_shares
+from featsift.rankers.protocol import Context, RankMethod, Scores
+from featsift.rankers.relief_kernels import find_nearest
+from featsift.rankers.relief_table import ReliefTable
+
+MOST_CLASSES = 200
+ROWS_A_TASK = 256
+PAIRS_A_TASK = 4096
+
+
+def _labels(data: Dataset) -> np.ndarray:
+    """Neighbours are sought in each class; regression has one."""
+    return level_codes(data.y) if data.task == "classes" else np.zeros(data.n_rows, dtype=np.intp)
+
+
+def _sample(data: Dataset, count: int, seed: int) -> Dataset:
+    """`count` rows, rare classes whole if they fit, weighted so that each class keeps its share."""
+    labels, shares = _labels(data), row_shares(data)
+    shuffled = np.random.default_rng(seed).permutation(data.n_rows)
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    sizes = np.bincount(labels)
+    turns = np.arange(data.n_rows) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    rows = np.sort(by_class[np.argsort(turns, kind="stable")[:count]])
+    scale = np.bincount(labels, shares) / np.bincount(labels[rows], shares[rows])
+    return replace(data.rows(rows), weights=shares[rows] * scale[labels[rows]])
+
+
+def _nearest(distances: np.ndarray, labels: np.ndarray, count: int, context: Context) -> np.ndarray:
+    """Shape (rows, classes, count); -1 where a class has too few rows."""
+    sizes = np.bincount(labels)
+    nearest = np.full((len(labels), len(sizes), min(count, sizes.max())), -1, dtype=np.int32)
+
+    def fill(start: int) -> None:
+        find_nearest(distances, start, labels, nearest[start : start + ROWS_A_TASK])
+
+    list(context.map(fill, range(0, len(labels), ROWS_A_TASK)))
+    return nearest
+
+
+def _class_contrast(
+    labels: np.ndarray, shares: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> np.ndarray:
+    """Hits count against a feature; misses count for it, by their class's share of the other classes."""
+    priors = np.bincount(labels, shares)
+    own, other = labels[first], labels[second]
+    return np.where(own == other, -1.0, priors[other] / (1 - priors[own]))
+
+
+def _target_contrast(y: np.ndarray, weights: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """P(feature differs | target differs) - P(feature differs | target agrees), as a factor for each pair."""
+    y = y.astype(np.float64)
+    apart = abs(y[first] - y[second]) / (np.ptp(y) or 1.0)
+    mean = (weights * apart).sum()
+    return apart / (mean or 1.0) - (1 - apart) / ((1 - mean) or 1.0)
+
+
+class ReliefF(RankMethod):
+    """How much more a feature differs between close rows of unlike target than of like target.
+
+    Each row is compared with its `n_neighbors` nearest of every class, by Manhattan distance over features
+    scaled to their range. A taller table is sampled down to `max_rows`, which bounds time and memory.
+    """
+
+    uses_weights = True
+
+    n_neighbors: int = Field(10, ge=1)
+    max_rows: int = Field(5000, ge=MOST_CLASSES, le=20_000)
+
+    def check(self, data: Dataset) -> None:
+        if data.classes is not None and len(data.classes) > MOST_CLASSES:
+            raise InputError(
+                f"relieff takes at most {MOST_CLASSES} classes, and the target has "
+                f"{len(data.classes):,}. Use anova, or merge the rare classes."
+            )
+
+    def score(self, data: Dataset, context: Context) -> Scores:
+        if data.n_rows > self.max_rows:
+            data = _sample(data, self.max_rows, context.seed)
+        labels, shares = _labels(data), row_shares(data)
+        table = ReliefTable(data.X, context)
+        nearest = _nearest(table.distances(), labels, self.n_neighbors, context)
+        found = nearest >= 0
+        first, second = np.nonzero(found)[0].copy(), nearest[found]
+        weights = shares[first] / found.sum(axis=2)[first, labels[second]]
+        if data.task == "classes":
+            weights *= _class_contrast(labels, shares, first, second)
+        else:
+            weights *= _target_contrast(data.y, weights, first, second)
+        spans = [slice(start, start + PAIRS_A_TASK) for start in range(0, len(first), PAIRS_A_TASK)]
+        sums = context.map(lambda span: table.differences(first[span], second[span], weights[span]), spans)
+        return Scores(sum(sums, np.zeros(data.n_features)))

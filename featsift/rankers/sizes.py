@@ -1,0 +1,143 @@
+"""How many of the top features to keep. Every rule ranks afresh on the rows that it may learn from."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from featsift.data.dataset import Dataset
+from featsift.data.folds import Fold, make_folds
+from featsift.data.matrix import take_rows
+from featsift.errors import InputError
+from featsift.rankers.blocks import level_codes, row_shares
+from featsift.rankers.protocol import Context
+
+RULES = ("cv", "holdout", "loo", "bootstrap", "probe")
+BOOTSTRAP_DRAWS = 50
+MOST_LEFT_OUT = 500
+SIZE_RATIO = 1.3
+
+Rank = Callable[[Dataset], np.ndarray]  # one score a feature
+Predict = Callable[[Dataset, Dataset], np.ndarray]  # learn from the first, predict the second
+
+
+def check_rule(rule: str, data: Dataset) -> None:
+    if rule in ("loo", "bootstrap") and data.time is not None:
+        raise InputError(f"k={rule!r} would learn from the future, since rows have a time. Use k='cv'.")
+    if rule == "loo" and (count := _units(data).max() + 1) > MOST_LEFT_OUT:
+        raise InputError(
+            f"k='loo' would rank the features {count:,} times, and its limit is {MOST_LEFT_OUT}. Use k='cv'."
+        )
+
+
+def prefix_sizes(n_features: int) -> np.ndarray:
+    """1, 2, 3, 4, 6, 8, ... and all the features."""
+    sizes = [1]
+    while sizes[-1] < n_features:
+        sizes.append(min(int(np.ceil(sizes[-1] * SIZE_RATIO)), n_features))
+    return np.array(sizes)
+
+
+def _units(data: Dataset) -> np.ndarray:
+    """What is left out or drawn as one: a group, or else a row."""
+    return np.arange(data.n_rows) if data.groups is None else level_codes(data.groups)
+
+
+def resamples(rule: str, data: Dataset, seed: int) -> list[Fold]:
+    if rule == "cv":
+        return make_folds(5, data, seed, shuffle=True)
+    if rule == "holdout":
+        return make_folds(3, data, seed, shuffle=True)[-1:]
+    units, rows = _units(data), np.arange(data.n_rows)
+    count = units.max() + 1
+    if rule == "loo":
+        return [(rows[units != unit], rows[units == unit]) for unit in range(count)]
+    rng = np.random.default_rng(seed)
+    draws = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(BOOTSTRAP_DRAWS))
+    return [(np.repeat(rows, times[units]), rows[times[units] == 0]) for times in draws]
+
+
+def _row_losses(data: Dataset, predicted: np.ndarray, spread: np.ndarray | float) -> np.ndarray:
+    truth, predicted = data.y.reshape(data.n_rows, -1), np.reshape(predicted, (data.n_rows, -1))
+    if data.task == "classes":
+        return (truth != predicted).mean(axis=1)
+    return ((truth.astype(np.float64) - predicted) ** 2 / spread).mean(axis=1)
+
+
+def prefix_losses(
+    rule: str, data: Dataset, rank: Rank, predict: Predict, context: Context, most_rows: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each of `prefix_sizes`, the balanced error or 1 - R² on unseen rows, and its standard error.
+
+    The ranking sees all the training rows; `predict` learns from and is tested on `most_rows` at most.
+    """
+    sizes, shares = prefix_sizes(data.n_features), row_shares(data)
+    spread = 1.0
+    if data.task == "regression":
+        spread = np.maximum(data.y.var(axis=0), np.finfo(np.float32).tiny)
+    elif data.classes is not None:
+        labels = level_codes(data.y)
+        shares = shares / np.bincount(labels, shares)[labels]
+
+    def some(rows: np.ndarray) -> np.ndarray:
+        if most_rows is None or len(rows) <= most_rows:
+            return rows
+        return np.sort(np.random.default_rng(context.seed).choice(rows, most_rows, replace=False))
+
+    def judge(fold: Fold) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        order = np.argsort(-rank(data.rows(fold[0])), kind="stable")
+        train, test = map(some, fold)
+        judged = np.concatenate([test, train]) if rule == "bootstrap" else test
+        learning, testing = data.rows(train), data.rows(judged)
+        losses = np.empty((len(sizes), len(judged)))
+        for row, size in zip(losses, sizes, strict=True):
+            top = np.sort(order[:size])
+            row[:] = _row_losses(testing, predict(learning.columns(top), testing.columns(top)), spread)
+        on_train = (losses[:, len(test) :] * shares[judged[len(test) :]]).sum(axis=1) / shares[train].sum()
+        return test, losses[:, : len(test)], on_train
+
+    folds = [
+        (train, test)
+        for train, test in resamples(rule, data, context.seed)
+        if len(test) and len(train) and (data.y[train] != data.y[train[0]]).any()
+    ]
+    if not folds:
+        raise InputError(f"There are too few rows or groups for k={rule!r}. Give k as a number.")
+    totals, times, on_train = np.zeros((len(sizes), data.n_rows)), np.zeros(data.n_rows), np.zeros(len(sizes))
+    for test, losses, training_loss in context.map(judge, folds):
+        totals[:, test] += losses
+        times[test] += 1
+        on_train += training_loss / len(folds)
+    tested = times > 0
+    losses, weights = totals[:, tested] / times[tested], shares[tested] / shares[tested].sum()
+    means = (losses * weights).sum(axis=1)
+    # Rows of one group err together, so their deviations are added before they are squared.
+    units = _units(data)[tested]
+    errors = np.array(
+        [np.linalg.norm(np.bincount(units, row)) for row in (losses - means[:, None]) * weights]
+    )
+    return (0.368 * on_train + 0.632 * means, 0.632 * errors) if rule == "bootstrap" else (means, errors)
+
+
+def smallest_good_size(sizes: np.ndarray, losses: np.ndarray, errors: np.ndarray) -> int:
+    """The smallest size within one standard error of the best."""
+    best = losses.argmin()
+    return int(sizes[np.argmax(losses <= losses[best] + errors[best] + 1e-12)])
+
+
+def size_by_probes(data: Dataset, rank: Rank, seed: int) -> int:
+    """How many features outrank every probe. The probes are the features again, with their rows shuffled."""
+    units = _units(data)
+    moved = np.random.default_rng(seed).permutation(units.max() + 1)[units]
+    rows = np.empty(data.n_rows, dtype=np.intp)
+    rows[np.argsort(units, kind="stable")] = np.argsort(moved, kind="stable")  # a group's rows stay together
+    pair = [data.X, take_rows(data.X, rows)]
+    names = tuple(f"x{index}" for index in range(2 * data.n_features))
+    if isinstance(data.X, pd.DataFrame):
+        X = pd.concat([frame.reset_index(drop=True) for frame in pair], axis=1).set_axis(names, axis=1)
+    else:
+        X = sparse.hstack(pair, format="csc") if sparse.issparse(data.X) else np.hstack(pair)
+    features, probes = np.split(rank(replace(data, X=X, names=names)), 2)
+    return int((features > probes.max()).sum())
