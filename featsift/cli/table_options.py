@@ -1,0 +1,98 @@
+"""The options that say where a table is and how to read it, shared by every command that reads one."""
+
+from typing import Annotated, Any
+
+import typer
+
+from featsift.data.source import FORMATS, TableSource
+
+
+def _table(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="Table", show_default=False)
+
+
+def _reading(metavar: str, help: str, **more: Any) -> Any:
+    return typer.Option(
+        metavar=metavar, help=help, rich_help_panel="Reading the file", show_default=False, **more
+    )
+
+
+def table_options(
+    data: Annotated[
+        str, typer.Argument(help="The table: CSV, Parquet, Feather, xlsx, ARFF, svmlight, NumPy or MATLAB.")
+    ],
+    target: Annotated[
+        str | None, _table("COL", "The column to predict; several as A,B or a pattern.")
+    ] = None,
+    task: Annotated[
+        str | None, _table("KIND", "classes or regression. Default: told from the target.")
+    ] = None,
+    group: Annotated[str | None, _table("COL", "Rows that share this value stay in one fold.")] = None,
+    weight: Annotated[str | None, _table("COL", "How much each row counts.")] = None,
+    time: Annotated[str | None, _table("COL", "Train on earlier rows and test on later ones.")] = None,
+    include: Annotated[
+        list[str] | None, _table("COL", "Always select it: a name, a pattern or a file of names. Repeatable.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, _table("COL", "Never use it: a name, a pattern or a file of names. Repeatable.")
+    ] = None,
+    labels: Annotated[str | None, _table("FILE", "A second file that holds the target.")] = None,
+    key: Annotated[str | None, _table("COL", "Join --labels by this sample ID, not by row order.")] = None,
+    categorical: Annotated[
+        list[str] | None, _reading("COL", "Read as categories, cell for cell, and never set aside.")
+    ] = None,
+    numeric: Annotated[list[str] | None, _reading("COL", "Read as numbers, and never set aside.")] = None,
+    missing: Annotated[
+        list[str] | None, _reading("WORD", "One more spelling of a gap, such as -999.")
+    ] = None,
+    transpose: Annotated[
+        bool,
+        typer.Option(
+            "--transpose",
+            help="Features are in rows, samples in columns.",
+            rich_help_panel="Reading the file",
+        ),
+    ] = False,
+    target_row: Annotated[
+        int | None, _reading("N", "With --transpose: the line that holds the target.", min=1)
+    ] = None,
+    name_columns: Annotated[
+        int | None, _reading("N", "With --transpose: how many columns precede the samples.", min=0)
+    ] = None,
+    format: Annotated[str | None, _reading("NAME", f"One of {', '.join(FORMATS)}.")] = None,
+    sheet: Annotated[
+        str | None, _reading("NAME", "The sheet of a workbook, or the matrix of a .mat or .npz file.")
+    ] = None,
+    header_row: Annotated[
+        int | None, _reading("N", "The line of the column names; 0 for none.", min=0)
+    ] = None,
+    encoding: Annotated[str | None, _reading("NAME", "The text encoding, such as cp1251.")] = None,
+    delimiter: Annotated[str | None, _reading("CHAR", "What separates cells; also tab or space.")] = None,
+    decimal: Annotated[str | None, _reading("CHAR", "The decimal mark: a point or a comma.")] = None,
+    date_format: Annotated[str | None, _reading("FORMAT", "How dates are written, such as %d/%m/%Y.")] = None,
+) -> TableSource:
+    return TableSource(
+        path=data,
+        target=target,
+        task=task,
+        group=group,
+        weight=weight,
+        time=time,
+        include=tuple(include or ()),
+        exclude=tuple(exclude or ()),
+        categorical=tuple(categorical or ()),
+        numeric=tuple(numeric or ()),
+        labels=labels,
+        key=key,
+        transpose=transpose,
+        target_row=target_row,
+        name_columns=name_columns,
+        format=format,
+        sheet=sheet,
+        header_row=header_row,
+        encoding=encoding,
+        delimiter=delimiter,
+        decimal=decimal,
+        date_format=date_format,
+        missing=tuple(missing or ()),
+    )

@@ -1,0 +1,83 @@
+"""How large a table may be, and how much memory is left for it."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from featsift.errors import InputError
+
+MOST_COLUMNS = 5_000_000
+MOST_TEXT_BYTES = 16 * 10**9  # of a text file or a workbook, once expanded
+CELLS_AT_ONCE = 4_000_000  # in any temporary copy of a part of the table
+
+CGROUP_ROOT = Path("/sys/fs/cgroup")
+OWN_CGROUPS = Path("/proc/self/cgroup")
+
+
+def size_text(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
+
+
+def free_memory() -> int:
+    """Bytes that this process may still take, by the machine, its container and its own limit."""
+    room = [psutil.virtual_memory().available, *_cgroup_room()]
+    if sys.platform != "win32":
+        import resource
+
+        cap = resource.getrlimit(resource.RLIMIT_AS)[0]
+        if cap != resource.RLIM_INFINITY:
+            room.append(cap - psutil.Process().memory_info().vms)
+    return max(min(room), 0)
+
+
+def _cgroup_room() -> Iterator[int]:
+    if not OWN_CGROUPS.exists():
+        return
+    for line in OWN_CGROUPS.read_text().splitlines():
+        _, controllers, own = line.split(":", 2)
+        if controllers not in ("", "memory"):
+            continue
+        cap_file, used_key = ("memory.limit_in_bytes", "total_rss") if controllers else ("memory.max", "anon")
+        inside = Path(own.lstrip("/"))
+        for level in (inside, *inside.parents):
+            folder = CGROUP_ROOT / controllers / level
+            try:
+                cap = int((folder / cap_file).read_text())
+                # The page cache is left out, since the kernel gives it back.
+                used = dict(entry.split() for entry in (folder / "memory.stat").read_text().splitlines())
+            except (OSError, ValueError):  # no cap at this level
+                continue
+            yield cap - int(used.get(used_key, 0))
+
+
+def check_memory(need: float, what: str) -> None:
+    free = free_memory()
+    if need > free:
+        raise InputError(
+            f"{what} needs about {size_text(need)} of memory, but {size_text(free)} is free. "
+            "Use a sample of the rows, fewer columns, or a machine with more memory."
+        )
+
+
+def check_shape(path: str, n_rows: int, n_columns: int, bytes_a_cell: float) -> None:
+    if n_columns > MOST_COLUMNS:
+        raise InputError(f"{path} has {n_columns:,} columns; the limit is {MOST_COLUMNS:,}. Drop some first.")
+    check_memory(n_rows * n_columns * bytes_a_cell, f"{path} ({n_rows:,} rows by {n_columns:,} columns)")
+
+
+def check_text_size(path: str, size: float) -> None:
+    """For text, which is held whole while it is parsed."""
+    if size > MOST_TEXT_BYTES:
+        raise InputError(
+            f"{path} holds about {size_text(size)} of text; the limit is {size_text(MOST_TEXT_BYTES)}. "
+            "Save the table as Parquet, or use a sample of the rows."
+        )
+    check_memory(2 * size, f"{path} (about {size_text(size)} of text)")
+
+
+def column_chunks(n_rows: int, n_columns: int) -> Iterator[slice]:
+    """Runs of columns that are small enough to copy."""
+    step = max(CELLS_AT_ONCE // max(n_rows, 1), 1)
+    return (slice(start, min(start + step, n_columns)) for start in range(0, n_columns, step))

@@ -1,0 +1,72 @@
+"""From a file, compressed or not and in any encoding, to UTF-8 with plain line ends."""
+
+import lzma
+import os
+import zipfile
+from collections.abc import Callable
+from typing import IO, Any
+
+import chardet
+import pyarrow as pa
+
+from featsift.data.limits import check_text_size
+from featsift.errors import InputError, listing
+
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+COMPRESSED = (*CODECS, ".xz", ".zip")
+# A few accents among numbers are too little to tell single-byte encodings apart, so only one is offered.
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
+CHUNK_BYTES = 1 << 26
+
+
+def read_text(path: str, encoding: str | None = None) -> tuple[bytes, list[str]]:
+    """The text as UTF-8, and notes for the user."""
+    data = _read_bytes(path)
+    used = encoding or chardet.detect(data, include_encodings=ENCODINGS, max_bytes=len(data) + 1)["encoding"]
+    if used is None:
+        raise InputError(
+            f"{path} is not text. Name its format with --format, or its encoding with --encoding."
+        )
+    try:
+        data = data.decode(used).removeprefix("\ufeff").encode()
+    except (UnicodeError, LookupError) as error:
+        raise InputError(f"{path} cannot be read as {used} ({error}). Give the right --encoding.") from None
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    guessed = not encoding and not used.lower().startswith("utf") and not data.isascii()
+    return data, [f"{path} was read as {used}. If letters look wrong, give --encoding."] if guessed else []
+
+
+def _read_bytes(path: str) -> bytes:
+    suffix = os.path.splitext(path)[1].lower()
+    size = os.path.getsize(path)
+    with open(path, "rb") as file:
+        if suffix == ".zip":
+            return _only_member(path, file)
+        if suffix not in COMPRESSED:
+            check_text_size(path, size)
+            return file.read()
+        with lzma.open(file) if suffix == ".xz" else pa.CompressedInputStream(file, CODECS[suffix]) as stream:
+            return _expanded(path, stream, lambda: file.tell() / max(size, 1))
+
+
+def _expanded(path: str, stream: Any, share_read: Callable[[], float]) -> bytes:
+    """The whole size is projected from the part read, so a huge file is refused after its first chunk."""
+    chunks, size = [], 0
+    while chunk := stream.read(CHUNK_BYTES):
+        size += len(chunk)
+        check_text_size(path, size / share_read())
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+def _only_member(path: str, file: IO[bytes]) -> bytes:
+    with zipfile.ZipFile(file) as archive:
+        members = [
+            one for one in archive.infolist() if not (one.is_dir() or one.filename.startswith("__MACOSX"))
+        ]
+        if len(members) != 1:
+            names = listing(one.filename for one in members)
+            raise InputError(f"{path} holds {len(members)} files ({names}). Unpack it and name the table.")
+        check_text_size(path, members[0].file_size)
+        return archive.read(members[0])

@@ -1,0 +1,90 @@
+"""Columns that no model can learn from: constant ones, identifiers and free text."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from featsift.data.limits import column_chunks
+from featsift.data.matrix import Matrix, is_text, with_categories
+
+MOST_LEVELS = 1000
+FEWEST_ROWS_TO_JUDGE = 8
+_FIRST_ROWS = 32
+
+# Numbers never show by themselves that they are an identifier, so the name must say so as well.
+_ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid)|id[ _.-]\D+|[pu]id|__index_level_\d+__)|.*[a-z]I[dD]")
+_COUNTER_NAME = re.compile(
+    r"(.*[ _.-])?(no\.?|nr\.?|number|idx|row|rownames?)"
+    r"|index|order|obs|case|sample|subject|record|#|unnamed: \d+",
+    re.IGNORECASE,
+)
+
+
+def unusable_columns(X: Matrix, names: Sequence[str]) -> dict[int, str]:
+    """The position of each such column, ascending, with the reason."""
+    if sparse.issparse(X):
+        X = X.tocsc()
+        constant = X.min(axis=0).toarray().ravel() == X.max(axis=0).toarray().ravel()
+        return dict.fromkeys(np.flatnonzero(constant).tolist(), "constant")
+    X = with_categories(X) if isinstance(X, np.ndarray) else X
+    frame = pd.DataFrame(X, copy=False) if isinstance(X, np.ndarray) else X
+    plain = np.array([isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes], bool)
+    reasons = _constant_numbers(frame, np.flatnonzero(plain))
+    for at in np.flatnonzero(~plain).tolist():
+        if reason := _unusable_other(frame.iloc[:, at].infer_objects()):
+            reasons[at] = reason
+    if len(frame) >= FEWEST_ROWS_TO_JUDGE:
+        for at, name in enumerate(names):
+            suspect = _ID_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name)
+            if suspect and at not in reasons and _is_numbered_id(frame.iloc[:, at], name):
+                reasons[at] = "an identifier"
+    return dict(sorted(reasons.items()))
+
+
+def _constant_numbers(frame: pd.DataFrame, columns: np.ndarray) -> dict[int, str]:
+    """Most columns vary within their first rows, and the rest of those is never looked at."""
+    if not len(frame):
+        return {}
+    first = frame.iloc[:_FIRST_ROWS].iloc[:, columns].to_numpy(dtype=np.float64)
+    suspects = columns[~(np.fmax.reduce(first) > np.fmin.reduce(first))]
+    reasons = {}
+    for chunk in column_chunks(len(frame), len(suspects)):
+        values = frame.iloc[:, suspects[chunk]].to_numpy(dtype=np.float64)
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        reasons |= dict.fromkeys(suspects[chunk][low == high].tolist(), "constant")
+        reasons |= dict.fromkeys(suspects[chunk][np.isnan(low)].tolist(), "empty")
+    return reasons
+
+
+def _unusable_other(column: pd.Series) -> str | None:
+    filled = column.dropna()
+    if not len(filled):
+        return "empty"
+    try:
+        n_levels = filled.nunique()
+    except TypeError:
+        return "holds lists, not single values"
+    if not is_text(column.dtype):
+        return "constant" if n_levels == 1 else None
+    if n_levels == 1:
+        # A word in some rows and nothing in the others tells the rows apart.
+        return "constant" if len(filled) == len(column) else None
+    all_distinct = n_levels == len(filled) >= FEWEST_ROWS_TO_JUDGE
+    if all_distinct or (n_levels > max(20, len(filled) / 2)):
+        sentences = filled.iloc[:100].astype(str).str.count(" ").mean() >= 2
+        return "free text" if sentences else "an identifier"
+    return f"too many categories ({n_levels:,})" if n_levels > MOST_LEVELS else None
+
+
+def _is_numbered_id(column: pd.Series, name: str) -> bool:
+    if column.dtype.kind not in "iuf":
+        return False
+    values = column.dropna().to_numpy(dtype=np.float64)
+    distinct = np.unique(values)
+    if (distinct != np.round(distinct)).any() or len(distinct) < max(0.9 * len(values), FEWEST_ROWS_TO_JUDGE):
+        return False
+    counts_rows = len(distinct) == len(values) and distinct[-1] - distinct[0] < 1.5 * len(values)
+    return bool(counts_rows or _ID_NAME.fullmatch(name) or name.startswith("Unnamed: 0"))

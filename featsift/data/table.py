@@ -1,0 +1,246 @@
+"""From a user's file to a Dataset."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+
+from featsift.data import roles
+from featsift.data.column_types import Typed
+from featsift.data.dataset import Dataset, Task, make_dataset
+from featsift.data.features import Features
+from featsift.data.labels import join_labels
+from featsift.data.leaks import leaking_columns
+from featsift.data.matrix import Matrix
+from featsift.data.names import Names
+from featsift.data.readers.formats import read
+from featsift.data.readers.raw import RawTable
+from featsift.data.screening import unusable_columns
+from featsift.data.source import TableSource
+from featsift.errors import InputError, listing
+
+MOST_STRAY_WARNINGS = 10
+
+
+@dataclass(frozen=True)
+class Table:
+    data: Dataset  # X is a frame, or CSC for a sparse file
+    target: str  # several are joined by commas; empty if there is none
+    include: tuple[str, ...]
+    kinds: dict[str, str]  # each feature's "number", "category" or "date"
+    set_aside: dict[str, str]  # column to reason
+    rows: np.ndarray  # the position of each row of `data` among those that `load_features` gives
+    notes: list[str]
+    warnings: list[str]
+
+
+def load_table(source: TableSource, need_target: bool = True) -> Table:
+    """Read, type and screen a table. With no target and no need of one, `data.y` is all zeros."""
+    named = (source.target, source.group, source.weight, source.time, source.key)
+    exact = [*filter(None, named), *source.categorical]
+    raw = read(source, exact)
+    key = join_labels(raw, source, exact) if source.labels else None
+    if raw.n_rows == 0:
+        raise InputError(f"{raw.path} has no rows of data. Give a table with some rows.")
+    names = Names(raw.names, raw.path)
+    forced = dict.fromkeys(names.several(source.numeric, "--numeric"), "number")
+    forced |= dict.fromkeys(names.several(source.categorical, "--categorical"), "category")
+    targets = _target_names(raw, names, source, need_target)
+    outcomes = [roles.target_values(raw, name, source, forced.get(name) == "category") for name in targets]
+    per_row, role_of = _per_row_values(raw, names, source, targets)
+    rows = _complete_rows(raw, [*zip(targets, outcomes, strict=True), *per_row.values()], role_of)
+
+    set_aside = dict.fromkeys(filter(None, (key, raw.sample_names)), "an identifier")
+    set_aside = {name: why for name, why in set_aside.items() if name not in forced}
+    set_aside |= dict.fromkeys(names.several(source.exclude, "--exclude"), "excluded")
+    set_aside = {name: why for name, why in set_aside.items() if name not in role_of}
+    include = _included(names, source, role_of | set_aside)
+    wanted = {name: forced.get(name) for name in raw.names if name not in role_of and name not in set_aside}
+    features = Features(raw, wanted, source)
+    set_aside |= _screen(features, raw, rows, insisted={*include, *forced})
+    _report_columns(features, raw)
+
+    X = features.matrix()
+    if targets:
+        y = [roles.plain_array(outcome[rows]) for outcome in outcomes]
+        if len({column.dtype.kind == "U" for column in y}) > 1:
+            raise InputError(f"The targets {listing(targets)} mix words and numbers. Choose one kind.")
+        arrays: dict[str, Any] = {
+            role: roles.plain_array(values[rows]) for role, (_, values) in per_row.items()
+        }
+        data = make_dataset(X, np.column_stack(y), task=cast(Task, source.task), **arrays)
+        data = replace(data, names=tuple(features.names))
+        if leaks := leaking_columns(data):
+            raw.warnings.append(
+                f"{listing(leaks)} alone predict(s) the target almost perfectly. If that is known only once "
+                "the outcome is, leave it out with --exclude."
+            )
+    else:
+        data = Dataset(X, np.zeros(len(rows)), tuple(features.names), "regression")
+    return Table(data, ", ".join(targets), include, features.kinds, set_aside, rows, raw.notes, raw.warnings)
+
+
+def load_features(
+    source: TableSource, columns: Mapping[str, str], keep: Sequence[str] = ()
+) -> tuple[Matrix, pd.DataFrame]:
+    """Every row of `columns` (name to kind, as in `Table.kinds`), and the `keep` columns as they are stored.
+
+    Stray words become gaps, with a Python warning.
+    """
+    source = replace(source, target_row=None) if source.target not in keep else source
+    exact = [
+        *keep,
+        *(name for name, kind in columns.items() if kind != "number"),
+        *filter(None, [source.key]),
+    ]
+    # One name is enough to tell a header such as 1100.0, 1102.0 from data.
+    raw = read(source, [*exact, *list(columns)[:1]])
+    names = Names(raw.names, raw.path)
+    if source.key and not all(map(names.alike, [*columns, *keep])):
+        join_labels(raw, source, exact)
+        names = Names(raw.names, raw.path)
+    absent = [name for name in columns if not names.alike(name)]
+    if absent and not raw.absent_is_zero:
+        raise InputError(f"{raw.path} lacks the column(s) {listing(absent)}, which the run uses. Add them.")
+    if absent:
+        raw.block = sparse.hstack([raw.block, sparse.csc_matrix((raw.n_rows, len(absent)))], format="csc")
+        raw = replace(raw, names=raw.names + absent, block_names=raw.block_names + absent)
+        names = Names(raw.names, raw.path)
+    kept = {name: _verbatim(raw.column(name)) for name in names.several(keep, "--keep")}
+    literal = {name for spec in source.categorical for name in names.matching(spec)}
+    kinds = {names.one(name, "the run"): kind for name, kind in columns.items()}
+    kinds |= {name: "text" for name, kind in kinds.items() if kind == "category" and name not in literal}
+    features = Features(raw, kinds, source)
+    for name, typed in features.typed.items():
+        if typed.problem:
+            raise InputError(f"Column {name!r} of {raw.path} {typed.problem}.")
+        if typed.strays:
+            warnings.warn(_stray_message(name, typed), stacklevel=2)
+    features.check_finite(raw, np.arange(raw.n_rows))
+    X = features.matrix()
+    if isinstance(X, pd.DataFrame):
+        X.columns = pd.Index(columns)
+    return X, pd.DataFrame(kept, index=pd.RangeIndex(raw.n_rows))
+
+
+def _verbatim(column: pa.Array) -> pd.Series:
+    """Integers stay exact, even beside gaps."""
+    return column.to_pandas(types_mapper=pd.ArrowDtype if pa.types.is_integer(column.type) else None)
+
+
+def _target_names(raw: RawTable, names: Names, source: TableSource, need_target: bool) -> list[str]:
+    if raw.target and (source.target is None or (source.target == "target" and not names.alike("target"))):
+        return [raw.target]
+    if source.target is not None:
+        if raw.sample_names and not names.matching(source.target):
+            raise InputError(
+                f"{raw.path} has no row named {source.target!r}. If the target's row has no name, give its "
+                "line with --target-row; if it is in another file, give --labels."
+            )
+        return names.several([source.target], "--target")
+    if need_target:
+        other_way = "its line with --target-row" if source.transpose else "its file with --labels"
+        raise InputError(
+            f"Name the column to predict with --target, or give {other_way}. {raw.path} has "
+            f"{listing(raw.names)}; the last is {raw.names[-1]!r}."
+        )
+    return []
+
+
+def _per_row_values(
+    raw: RawTable, names: Names, source: TableSource, targets: list[str]
+) -> tuple[dict[str, tuple[str, pd.Series]], dict[str, str]]:
+    """Name and values by the keyword of `make_dataset`; and the role of each column that has one."""
+    per_row, role_of = {}, dict.fromkeys(targets, "target")
+    for role, keyword, values_of in (
+        ("group", "groups", roles.group_values),
+        ("weight", "weights", roles.weight_values),
+        ("time", "time", roles.time_values),
+    ):
+        if (spec := getattr(source, role)) is not None:
+            name = names.one(spec, f"--{role}")
+            if name in role_of:
+                raise InputError(f"{name!r} cannot be both the {role_of[name]} and the {role}. Choose one.")
+            role_of[name] = role
+            per_row[keyword] = (name, values_of(raw, name, source))
+    return per_row, role_of
+
+
+def _complete_rows(
+    raw: RawTable, columns: list[tuple[str, pd.Series]], role_of: dict[str, str]
+) -> np.ndarray:
+    complete = np.ones(raw.n_rows, dtype=bool)
+    for name, values in columns:
+        gaps = np.flatnonzero(values.isna().to_numpy() & complete)
+        complete[gaps] = False
+        if not complete.any():
+            raise InputError(
+                f"No row of {raw.path} has a {role_of[name]} in {name!r}. Choose another column."
+            )
+        if len(gaps):
+            raw.notes.append(
+                f"Dropped {len(gaps):,} row(s) without a {role_of[name]} in {name!r}: "
+                f"{roles.places(raw, gaps)}."
+            )
+    return np.flatnonzero(complete)
+
+
+def _included(names: Names, source: TableSource, barred: dict[str, str]) -> tuple[str, ...]:
+    """A pattern passes over the columns that cannot be features; a name that asks for one is a mistake."""
+    for spec in source.include:
+        for name in set(names.alike(spec)) & barred.keys():
+            raise InputError(
+                f"--include {name!r} cannot be a feature ({barred[name]}). Leave one option out."
+            )
+    return tuple(name for name in names.several(source.include, "--include") if name not in barred)
+
+
+def _screen(features: Features, raw: RawTable, rows: np.ndarray, insisted: set[str]) -> dict[str, str]:
+    """Narrow `features` to `rows` and the usable columns, and give the reason for each of the others."""
+    reasons = {name: typed.problem for name, typed in features.typed.items() if typed.problem}
+    for name in insisted & reasons.keys():
+        raise InputError(f"Column {name!r} of {raw.path} {reasons[name]}.")
+    features.keep(
+        [name for name in features.names if name not in reasons], rows if len(rows) < raw.n_rows else None
+    )
+    features.check_finite(raw, rows)
+    for at, reason in unusable_columns(features.matrix(), features.names).items():
+        name = features.names[at]
+        if name not in insisted:
+            reasons[name] = reason
+            if name in features.typed and features.typed[name].strays:
+                raw.warnings.append(_stray_message(name, features.typed[name]))
+    features.keep([name for name in features.names if name not in reasons])
+    if not features.names:
+        why = "".join(f"{name!r}: {reason}. " for name, reason in list(reasons.items())[:5])
+        raise InputError(
+            f"{raw.path} ({len(rows):,} row(s)) has no column left to select from. {why}Check --exclude and "
+            "--delimiter, or keep a column with --categorical or --numeric."
+        )
+    return reasons
+
+
+def _report_columns(features: Features, raw: RawTable) -> None:
+    strays = [name for name, typed in features.typed.items() if typed.strays]
+    raw.warnings += [_stray_message(name, features.typed[name]) for name in strays[:MOST_STRAY_WARNINGS]]
+    if more := strays[MOST_STRAY_WARNINGS:]:
+        raw.warnings.append(f"There are stray words in {listing(more)} too.")
+    if dates := [name for name, typed in features.typed.items() if typed.kind == "date"]:
+        raw.notes.append(f"Read as dates: {listing(dates)}. To test on later rows only, give one as --time.")
+
+
+def _stray_message(name: str, typed: Typed) -> str:
+    if typed.kind == "category":
+        return (
+            f"Column {name!r} holds a few numbers, but also {typed.strays}. It is read as categories; "
+            "--numeric makes those cells gaps instead."
+        )
+    return (
+        f"Column {name!r} holds {typed.kind}s, but also {typed.strays}. Those cells count as gaps; correct "
+        "them, or give --missing WORD or --categorical."
+    )
