@@ -1,0 +1,68 @@
+"""Importances from the splits of decision trees."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.tree import DecisionTreeClassifier
+
+from featsift.rankers.embedded.base import Embedded
+from featsift.rankers.embedded.design import Design
+from featsift.rankers.protocol import Context, Scores
+
+TREES_AT_ONCE = 50
+
+
+class RandomForest(Embedded):
+    """Each feature's share of the impurity decrease, averaged over the trees (Rogers and Gunn 2005).
+
+    It favours features with many values. A tree draws at most `max_rows` rows.
+    """
+
+    n_trees: int = Field(500, ge=1)
+    max_rows: int = Field(20_000, ge=2)
+
+    def score_design(self, design: Design, context: Context) -> Scores:
+        X, y = _for_trees(design)
+        n_rows, width = X.shape
+        tried = int(np.sqrt(width))
+        if not design.for_classes:
+            tried = max(tried, min(width // 3, 100))
+        forest = (RandomForestClassifier if design.for_classes else RandomForestRegressor)(
+            max_features=tried,
+            max_samples=self.max_rows if n_rows > self.max_rows else None,
+            n_jobs=context.n_workers if n_rows * width > 10_000 else 1,
+            random_state=np.random.RandomState(np.random.MT19937(context.seed)),
+        )
+        weights = None if design.data.weights is None else design.weights
+        shares = np.zeros(width)
+        # Only a batch of trees is held at a time. The one random state runs on from batch to batch.
+        batch = max(TREES_AT_ONCE, 2 * context.n_workers)
+        for grown in range(0, self.n_trees, batch):
+            forest.set_params(n_estimators=min(batch, self.n_trees - grown)).fit(X, y, sample_weight=weights)
+            for tree in forest.estimators_:
+                shares += tree.tree_.compute_feature_importances()
+        return Scores(design.total(shares / (shares.sum() or 1.0)))
+
+
+class TreeMutualInformation(Embedded):
+    """The bits of information about the class that each feature's splits gain in one full tree."""
+
+    tasks = ("classes",)
+
+    def score_design(self, design: Design, context: Context) -> Scores:
+        tree = DecisionTreeClassifier(criterion="entropy", random_state=context.seed % 2**32)
+        tree.fit(*_for_trees(design), sample_weight=design.weights)
+        return Scores(design.total(tree.tree_.compute_feature_importances(normalize=False)))
+
+
+def _for_trees(design: Design) -> tuple[Any, np.ndarray]:
+    X = design.X.astype(np.float32)
+    if sparse.issparse(X):
+        X.indices, X.indptr = sparse.safely_cast_index_arrays(X)
+    if design.for_classes:
+        y = design.data.y
+        return X, np.unique(y, return_inverse=True)[1].reshape(y.shape)
+    return X, np.column_stack(design.targets) if len(design.targets) > 1 else design.targets[0]
