@@ -2,10 +2,10 @@
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
-from featsift.data.prepare import Prepare
 
 BLOCK_CELLS = 4_000_000
 # A dense design of up to this many cells is encoded once; a larger one anew for each product.
@@ -27,8 +27,10 @@ class Design:
         step = max(1, BLOCK_CELLS // data.n_rows)
         self._blocks = np.split(np.arange(self.width), np.arange(step, self.width, step))
         if sparse.issparse(data.X):
-            filled = Prepare(scale=False, keep_sparse=True).fit(data.X, sample_weight=data.weights)
-            self._whole = sparse.csr_array(filled.transform(data.X).T.multiply(self.root_weights))
+            X = sparse.csr_array(data.X, dtype=np.float64, copy=True)
+            means = np.nan_to_num(mean_variance_axis(X, axis=0, weights=self._weights)[0])
+            np.copyto(X.data, means[X.indices], where=np.isnan(X.data))
+            self._whole = sparse.csr_array(X.T.multiply(self.root_weights))
         elif self.width * data.n_rows <= KEPT_CELLS:
             self._whole = np.concatenate([self.columns(block) for block in self._blocks])
 

@@ -82,7 +82,7 @@ class _GrowingFit:
         self._products = design.times(self._residual) * self._scales[:, None]
         self._norms_left = (norms > 0).astype(np.float64)
         self._grams = {
-            int(unit): self._gram(self.units[unit]) for unit in np.flatnonzero(self.units.sizes > 1)
+            unit: self._gram(self.units[unit]) for unit in np.flatnonzero(self.units.sizes > 1).tolist()
         }
         # Matching pursuit measures columns as they are once centred, whatever has been chosen since.
         self._refits = True

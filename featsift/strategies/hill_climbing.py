@@ -2,13 +2,13 @@
 
 from collections.abc import Generator, Iterator
 from itertools import islice
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from pydantic import Field
 
 from featsift.strategies import steps
-from featsift.strategies.protocol import Batch, Problem, Request, Search, beats
+from featsift.strategies.protocol import Batch, Problem, Search, beats
 from featsift.strategies.steps import Move, Point
 from featsift.strategies.stochastic import Stochastic
 
@@ -45,7 +45,7 @@ class HillClimbing(Stochastic):
                 running.append((climb, next(climb)))
             if not running:
                 return
-            replies = yield cast(Request, [batch for _, batch in running])
+            replies = yield [batch for _, batch in running]
             resumed = [(climb, _resume(climb, got)) for (climb, _), got in zip(running, replies, strict=True)]
             running = [(climb, batch) for climb, batch in resumed if batch is not None]
 

@@ -7,20 +7,22 @@ from featsift.data.encoding import Encoding
 from featsift.jit import kernel
 
 BINS = 10
+# Each further class lets a noise column fit the training rows better.
+TARGET_BINS = 3
 BLOCK_CELLS = 2_000_000
 
 
-def quantile_bins(values: np.ndarray) -> np.ndarray:
+def quantile_bins(values: np.ndarray, count: int = BINS) -> np.ndarray:
     """Bin numbers for (features, rows). Gaps have a bin of their own, and so has a value that fills one."""
     gaps = np.isnan(values)
     last = np.maximum(values.shape[1] - gaps.sum(axis=1, keepdims=True) - 1, 0)
-    edges = np.take_along_axis(np.sort(values, axis=1), last * np.arange(1, BINS) // BINS, axis=1)
+    edges = np.take_along_axis(np.sort(values, axis=1), last * np.arange(1, count) // count, axis=1)
     repeated = edges[:, :-1] == edges[:, 1:]
     edges[:, :-1][repeated] = np.nextafter(edges[:, :-1][repeated], -np.inf)
     bins = np.zeros(values.shape, dtype=np.uint8)
     for edge in edges.T:
         bins += values > edge[:, None]
-    bins[gaps] = BINS
+    bins[gaps] = count
     return bins
 
 
@@ -29,7 +31,9 @@ class BinnedTable:
 
     def __init__(self, data: Dataset) -> None:
         self._encoding = Encoding(data.X)
-        target = data.y if data.task == "classes" else quantile_bins(data.y[None, :].astype(np.float64))[0]
+        target = data.y
+        if data.task == "regression":
+            target = quantile_bins(target[None, :].astype(np.float64), TARGET_BINS)[0]
         self.labels = np.unique(target, return_inverse=True)[1].astype(np.int64)
         self.weights = np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.mean()
         self.class_totals = np.bincount(self.labels, self.weights)

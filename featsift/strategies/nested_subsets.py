@@ -1,5 +1,7 @@
 """The prefixes of a ranking."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from featsift.data.dataset import Dataset
@@ -38,7 +40,7 @@ class NestedSubsets(Strategy):
         method = RANKERS.create(self.ranker)
         if data.task not in method.tasks:
             raise InputError(f"The ranker {self.ranker!r} does not suit this target. Try ranker='anova'.")
-        method.check(_free_columns(data, problem.space))
+        method.check(_tables(data, problem.space)[0])
 
     def expected_evals(self, problem: Problem) -> int:
         return len(_sizes(ceiling(problem)))
@@ -66,13 +68,17 @@ class NestedSubsets(Strategy):
 def unit_scores(data: Dataset, space: SearchSpace, ranker: str, seed: int) -> np.ndarray:
     """A group scores as its best column."""
     values = np.zeros(data.n_features)
-    scores = RANKERS.create(ranker).score(_free_columns(data, space), Context(seed=seed))
-    values[np.sort(space.units.items)] = scores.values
+    method = RANKERS.create(ranker)
+    each = [method.score(table, Context(seed=seed)).values for table in _tables(data, space)]
+    values[np.sort(space.units.items)] = np.mean(each, axis=0)
     return np.maximum.reduceat(values[space.units.items], space.units.starts[:-1])
 
 
-def _free_columns(data: Dataset, space: SearchSpace) -> Dataset:
-    return data if len(space.units.items) == data.n_features else data.columns(np.sort(space.units.items))
+def _tables(data: Dataset, space: SearchSpace) -> list[Dataset]:
+    """The free columns, once for each target that varies."""
+    if len(space.units.items) < data.n_features:
+        data = data.columns(np.sort(space.units.items))
+    return [replace(data, y=y) for y in data.y.reshape(data.n_rows, -1).T if (y != y[0]).any()]
 
 
 def _sizes(largest: int) -> list[int]:
