@@ -131,7 +131,7 @@ class Ranker(SelectorMixin, MethodSettings):
         return self
 
     def transform(self, X: Any) -> Any:
-        """The kept columns of `X`, in their order and untouched: a frame stays a frame, sparse stays sparse."""
+        """The kept columns of `X`, in order and untouched. Frames stay frames; sparse stays sparse."""
         kept = self.get_support(indices=True)
         if hasattr(X, "columns"):
             validate_data(self, X, reset=False, skip_check_array=True)

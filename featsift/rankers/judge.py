@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import clone
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import Pipeline
@@ -26,7 +25,7 @@ def predict_by_neighbours(train: Dataset, test: Dataset) -> np.ndarray:
         for place, dtype in enumerate(X.dtypes):
             if isinstance(dtype, pd.CategoricalDtype):  # an ID column has a level for every row left out
                 X.isetitem(place, X.iloc[:, place].cat.remove_unused_categories())
-    prepare = Prepare(keep_sparse=sparse.issparse(X) and X.shape[1] > 100).fit(X)
+    prepare = Prepare().fit(X)
     index = NearestNeighbors(n_neighbors=min(NEIGHBOURS, train.n_rows), algorithm="brute")
     nearest = index.fit(prepare.transform(X)).kneighbors(prepare.transform(test.X), return_distance=False)
     shares = row_shares(train)

@@ -46,10 +46,13 @@ def _units(data: Dataset) -> np.ndarray:
 
 
 def resamples(rule: str, data: Dataset, seed: int) -> list[Fold]:
-    if rule == "cv":
-        return make_folds(5, data, seed, shuffle=True)
-    if rule == "holdout":
-        return make_folds(3, data, seed, shuffle=True)[-1:]
+    try:
+        if rule == "cv":
+            return make_folds(5, data, seed, shuffle=True)
+        if rule == "holdout":
+            return make_folds(3, data, seed, shuffle=True)[-1:]
+    except InputError as error:
+        raise InputError(f"Give k as a number, since k={rule!r} cannot split these rows: {error}") from None
     units, rows = _units(data), np.arange(data.n_rows)
     count = units.max() + 1
     if rule == "loo":
