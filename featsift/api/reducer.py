@@ -1,0 +1,165 @@
+"""`Reducer`: any projection, manifold or feature construction as a scikit-learn transformer."""
+
+import warnings
+from io import BytesIO
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from featsift.api.method_settings import MethodSettings
+from featsift.data.matrix import Matrix, as_frame, as_matrix, column_names, with_categories
+from featsift.errors import InputError, listing
+from featsift.reducers import REDUCERS
+from featsift.reducers.protocol import Job, ReduceMethod
+
+
+class Reducer(TransformerMixin, MethodSettings):
+    """Make new features from a table's columns.
+
+    Parameters
+    ----------
+    method : str, default="pca"
+        A name from `featsift methods`.
+    n_components : int, default=None
+        How many features to make. By default the method's own number, or fewer on a small table.
+    random_state : int, default=None
+        None means 0.
+    **settings
+        The method's own, such as `scale`, or `n_neighbors` for "isomap".
+
+    Attributes
+    ----------
+    estimator_ : transformer or None
+        The fitted scikit-learn object behind a projection or manifold. It takes the encoded table.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> Reducer("pca", scale=True).fit_transform(load_iris().data).shape
+    (150, 2)
+    """
+
+    def __init__(
+        self,
+        method: str = "pca",
+        *,
+        n_components: int | None = None,
+        random_state: Any = None,
+        **settings: Any,
+    ) -> None:
+        self.method = method
+        self.n_components = n_components
+        self.random_state = random_state
+        self._settings = settings
+
+    def check_shape(self, n_rows: int, n_features: int) -> None:
+        """Raise InputError at once if a setting is wrong, or a table of this shape is past the limits."""
+        size = self.n_components
+        if size is not None and (not isinstance(size, Integral) or isinstance(size, bool) or size < 1):
+            raise InputError(
+                f"Bad value {size!r} for n_components of {self.method}. Give a whole number from 1."
+            )
+        self._method().check_shape(n_rows, n_features, size)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the map. Only "genetic-programming" uses `y` and `sample_weight`."""
+        method = self._method()
+        table = self._table(X, reset=True)
+        if table.shape[0] < 2:
+            raise InputError(f"{self.method} cannot learn from 1 sample. Give it at least two rows.")
+        self.check_shape(*table.shape)
+        if sample_weight is not None and not method.uses_weights:
+            warnings.warn(
+                f"{self.method} cannot use weights (sample_weight): every row counts the same.", stacklevel=2
+            )
+        size = None if self.n_components is None else int(self.n_components)
+        self._state = method.fit(Job(table, y, sample_weight, size, self._seed()))
+        self._input_names = list(column_names(table))
+        self.estimator_ = self._state.get("estimator")
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The new features of any rows: an array, or for "propositionalisation" a frame."""
+        check_is_fitted(self, "estimator_")
+        return self._method().transform(self._state, self._table(X, reset=False))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self, "estimator_")
+        names = self._input_names if input_features is None else [str(name) for name in input_features]
+        if len(names) != self.n_features_in_:
+            raise InputError(f"input_features should have length equal to {self.n_features_in_}.")
+        if hasattr(self, "feature_names_in_") and names != self._input_names:
+            raise InputError("input_features is not equal to feature_names_in_.")
+        return np.array(self._method().output_names(self._state, names), dtype=object)
+
+    @property
+    def changes_rows(self) -> bool:
+        """Whether `transform` merges rows, so that `y`, groups and weights must follow `bags`."""
+        return self._method().changes_rows
+
+    def bags(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """For each row of `transform(X)`, its key and the position of the first row of `X` that is in it."""
+        return self._method().bags(as_matrix(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.target_tags.required = self.method in REDUCERS and REDUCERS.load(self.method).needs_target
+        return tags
+
+    # A frame among the settings is stored as Parquet, so that loading a Reducer need not trust pandas' types.
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        frames = {key: as_frame(value) for key, value in self._settings.items()}
+        state["_frames"] = {
+            key: one.to_parquet(index=False) for key, one in frames.items() if one is not None
+        }
+        state["_settings"] = {key: value for key, value in self._settings.items() if frames[key] is None}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        frames = {key: pd.read_parquet(BytesIO(stored)) for key, stored in state.pop("_frames").items()}
+        super().__setstate__({**state, "_settings": {**state["_settings"], **frames}})
+
+    def _method(self) -> ReduceMethod:
+        return REDUCERS.create(self.method, **self._settings)
+
+    def _seed(self) -> int:
+        seed = self.random_state
+        if isinstance(seed, np.random.RandomState):
+            return int(seed.randint(2**31))
+        if seed is not None and not (isinstance(seed, Integral) and 0 <= int(seed) < 2**32):
+            raise InputError(
+                f"Bad value {seed!r} for random_state of {self.method}. Give a whole number from 0."
+            )
+        return int(seed or 0)
+
+    def _table(self, X: Any, reset: bool) -> Matrix:
+        table = as_matrix(X)
+        names = column_names(table)
+        validate_data(self, table, reset=reset, skip_check_array=True)
+        if 0 in table.shape:
+            raise InputError(
+                f"The table is empty (shape {table.shape}). Give {self.method} rows and columns."
+            )
+        table = with_categories(table)
+        if infinite := [names[column] for column in _infinite_columns(table)]:
+            raise InputError(
+                f"Column {listing(infinite)} holds infinite values. Replace them with NaN or a number."
+            )
+        return table
+
+
+def _infinite_columns(X: Matrix) -> np.ndarray:
+    if sparse.issparse(X):
+        return np.unique(X.tocoo().col[np.isinf(X.data)])
+    if isinstance(X, pd.DataFrame):
+        floats = np.flatnonzero([dtype.kind == "f" for dtype in X.dtypes])
+        return floats[np.isinf(X.iloc[:, floats]).any().to_numpy(dtype=bool)]
+    return np.flatnonzero(np.isinf(X).any(axis=0))

@@ -1,0 +1,127 @@
+"""Maps that are learnt from the distances between all pairs of rows."""
+
+import warnings
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+from sklearn import manifold
+from sklearn.decomposition import KernelPCA
+from sklearn.metrics import pairwise_distances
+
+from featsift.data.matrix import Matrix, take_rows
+from featsift.errors import InputError
+from featsift.reducers.numeric import Embedding, sampled_rows
+from featsift.reducers.protocol import Job, State
+
+MOST_ROWS = 5000
+MOST_CELLS = 100_000_000
+
+
+class Manifold(Embedding):
+    """With `sample`, the map is learnt from that many random rows and then applied to all."""
+
+    sample: int | None = Field(None, ge=2, le=MOST_ROWS)
+
+    @abstractmethod
+    def _fit_rows(self, rows: np.ndarray, job: Job) -> State: ...
+
+    def check_shape(self, n_rows: int, n_features: int, n_components: int | None) -> None:
+        n_rows = min(n_rows, self.sample or n_rows)
+        if n_rows > MOST_ROWS:
+            raise InputError(
+                f"{self.label} compares all pairs of rows, so it takes {MOST_ROWS:,} at most, and the table "
+                f"has {n_rows:,}. Set sample={MOST_ROWS} to learn the map from a sample, or use pca."
+            )
+        if n_rows * n_features > MOST_CELLS:
+            raise InputError(
+                f"{self.label} takes {MOST_CELLS:,} cells at most, and the table is {n_rows:,} x "
+                f"{n_features:,}. Put pca or lsa in front."
+            )
+
+    def fit(self, job: Job) -> State:
+        if self.sample:
+            job = replace(job, X=take_rows(job.X, sampled_rows(job.X.shape[0], self.sample, job.seed)))
+        return super().fit(job)
+
+    def _fit_design(self, design: Matrix, job: Job) -> State:
+        self.check_shape(design.shape[0], design.shape[1], job.n_components)
+        try:
+            state = self._fit_rows(_dense(design), job)
+        except ValueError as error:
+            if "eigenvalues" not in str(error):
+                raise
+            raise InputError(
+                f"{self.label}: the distances do not span so many axes. Lower n_components."
+            ) from None
+        return {**state, "n_rows": max(design.shape)}
+
+    def _map_design(self, state: State, design: Matrix) -> np.ndarray:
+        return state["estimator"].transform(_dense(design))
+
+
+class Mds(Manifold):
+    """Classical scaling. With Euclidean distances it equals PCA."""
+
+    metric: Literal["euclidean", "manhattan", "cosine", "chebyshev"] = "euclidean"
+
+    label = "mds"
+
+    def _fit_rows(self, rows: np.ndarray, job: Job) -> State:
+        size = self._components(job, rows, 2, len(rows) - 1)
+        estimator = KernelPCA(size, kernel="precomputed", eigen_solver="dense")
+        return {"estimator": estimator.fit(self._kernel(rows, rows)), "rows": rows}
+
+    def _map_design(self, state: State, design: Matrix) -> np.ndarray:
+        return state["estimator"].transform(self._kernel(_dense(design), state["rows"]))
+
+    def _kernel(self, rows: np.ndarray, training_rows: np.ndarray) -> np.ndarray:
+        return -0.5 * pairwise_distances(rows, training_rows, metric=self.metric) ** 2
+
+
+class Isomap(Manifold):
+    n_neighbors: int = Field(10, ge=1)
+
+    label = "isomap"
+
+    def _fit_rows(self, rows: np.ndarray, job: Job) -> State:
+        estimator = manifold.Isomap(
+            n_neighbors=min(self.n_neighbors, len(rows) - 1),
+            n_components=self._components(job, rows, 2, len(rows) - 1),
+            eigen_solver="dense",  # its iterative solver cannot be seeded
+            neighbors_algorithm="brute",  # a tree cannot be stored without pickle
+        )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The number of connected components")
+            warnings.simplefilter("ignore", sparse.SparseEfficiencyWarning)
+            estimator.fit(rows)
+        parts = sparse.csgraph.connected_components(estimator.nbrs_.kneighbors_graph())[0]
+        if parts > 1:
+            warnings.warn(
+                f"isomap: the graph of neighbours falls into {parts} parts, which were joined at their "
+                "closest rows. Raise n_neighbors for a better map.",
+                stacklevel=2,
+            )
+        return {"estimator": estimator}
+
+
+class Lle(Manifold):
+    n_neighbors: int = Field(12, ge=1)
+
+    label = "lle"
+
+    def _fit_rows(self, rows: np.ndarray, job: Job) -> State:
+        estimator = manifold.LocallyLinearEmbedding(
+            n_neighbors=min(self.n_neighbors, len(rows) - 1),
+            n_components=self._components(job, rows, 2, min(rows.shape[1], len(rows) - 1)),
+            eigen_solver="dense",  # the iterative solver fails on repeated rows
+            neighbors_algorithm="brute",
+        )
+        return {"estimator": estimator.fit(rows)}
+
+
+def _dense(design: Matrix) -> np.ndarray:
+    return design.toarray() if sparse.issparse(design) else design
