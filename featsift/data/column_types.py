@@ -52,10 +52,10 @@ def type_column(raw: RawTable, name: str, source: TableSource, kind: str | None 
     if kind in (None, "number") and (numbers := _stored_numbers(column)) is not None:
         numbers = np.where(np.isin(numbers, missing_numbers(source)), np.nan, numbers)
         return Typed("number", numbers, true_false=pa.types.is_boolean(dtype))
-    words = _Words(raw, column, (*source.missing, *(("",) if kind == "category" else GAPS)))
+    words = _Words(raw, name, column, (*source.missing, *(("",) if kind == "category" else GAPS)))
     typed = None
     if kind in (None, "number"):
-        typed = _as_numbers(words, name, source, forced=kind is not None)
+        typed = _as_numbers(words, source, forced=kind is not None)
     if typed is None and kind in (None, "date"):
         typed = _as_dates(words, source, forced=kind is not None)
     return typed or Typed("category", words.categories())
@@ -83,8 +83,8 @@ def _stored_numbers(column: pa.Array) -> np.ndarray | None:
 class _Words:
     """A column of text as its distinct words, so that each is parsed once."""
 
-    def __init__(self, raw: RawTable, column: pa.Array, gaps: tuple[str, ...]) -> None:
-        self.raw = raw
+    def __init__(self, raw: RawTable, name: str, column: pa.Array, gaps: tuple[str, ...]) -> None:
+        self.raw, self.name = raw, name
         if pa.types.is_floating(column.type):
             column = pc.if_else(pc.is_nan(column), None, column)
         text = pc.utf8_trim_whitespace(as_text(column))
@@ -107,21 +107,22 @@ class _Words:
     def categories(self) -> pd.Categorical:
         return pd.Categorical.from_codes(self.codes, pd.Index(self.distinct.to_pandas(), dtype="str"))
 
-    def mostly(self, good: np.ndarray) -> bool:
+    def mostly(self, good: np.ndarray, few_words: int = FEW_WORDS) -> bool:
         stray = ~good & ~self.blank
         share = self.counts[good].sum() / max(self.counts[~self.blank].sum(), 1)
-        return bool(share >= MOSTLY or (share >= 0.5 and stray.sum() <= FEW_WORDS))
+        return bool(share >= MOSTLY or (share >= 0.5 and stray.sum() <= few_words))
 
     def cells(self, chosen: np.ndarray, most: int = 5) -> str:
         """The first cells that hold one of the chosen words, with their places."""
         rows = np.flatnonzero(self.spread(chosen, False))
         shown = [
-            f"{self.distinct[self.codes[row]].as_py()[:40]!r} at {self.raw.place(row)}" for row in rows[:most]
+            f"{self.distinct[self.codes[row[0]]].as_py()[:40]!r} at {self.raw.places(self.name, row)}"
+            for row in rows[:most, None]
         ]
         return ", ".join(shown) + (f" and {len(rows) - most:,} more" if len(rows) > most else "")
 
 
-def _as_numbers(words: _Words, name: str, source: TableSource, forced: bool) -> Typed | None:
+def _as_numbers(words: _Words, source: TableSource, forced: bool) -> Typed | None:
     true, false = words.among(("true",)), words.among(("false",))
     if (true | false | words.blank).all() and (forced or (true | false).any() or not len(true)):
         return Typed("number", words.spread(np.where(words.blank, np.nan, true), np.nan), true_false=True)
@@ -135,8 +136,8 @@ def _as_numbers(words: _Words, name: str, source: TableSource, forced: bool) -> 
     if mark is None and unsure:
         cell = words.cells(words.among((unsure[0],)), most=1)
         raise InputError(
-            f"In column {name!r} of {words.raw.path}, the comma of {cell} may mark decimals or thousands. "
-            "Give the decimal mark: --decimal , or --decimal ."
+            f"In column {words.name!r} of {words.raw.path}, the comma of {cell} may mark decimals or "
+            "thousands. Give the decimal mark: --decimal , or --decimal ."
         )
     stray = ~good & ~words.blank
     if not forced and good.sum() <= FEW_NUMBERS and (words.counts[stray] > 2).any():
@@ -155,6 +156,8 @@ def _as_dates(words: _Words, source: TableSource, forced: bool) -> Typed | None:
             "give it with --date-format, such as %d/%m/%Y",
         )
     good = ~np.isnat(dates)
-    if not (forced or words.mostly(good)):
+    # Seasons such as 2011-12 and 2012-13 are not months with a few strays.
+    has_digits = pc.match_substring_regex(words.distinct, r"\d").to_numpy(zero_copy_only=False)
+    if not (forced or words.mostly(good, 0 if has_digits[~good].any() else FEW_WORDS)):
         return None
     return Typed("date", words.spread(dates, np.datetime64("NaT", "us")), words.cells(~good & ~words.blank))

@@ -76,7 +76,7 @@ class Features:
                 more = [sparse.csc_matrix(typed.values[:, None]) for typed in self.typed.values()]
                 order = np.argsort([position[name] for name in (*self.block_names, *self.typed)])
                 return sparse.hstack([block, *more], format="csc")[:, order]
-            check_shape(self.path, *block.shape, block.dtype.itemsize)
+            check_shape(self.path, block.shape, block.dtype.itemsize)
             block = block.toarray(order="F")
         parts = (
             [(block.T, np.array([position[name] for name in self.block_names]))] if self.block_names else []

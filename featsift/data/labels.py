@@ -28,6 +28,11 @@ def join_labels(raw: RawTable, source: TableSource, exact: Sequence[str]) -> str
             "row, or join by sample ID with --key. If a header was taken for data, give --header-row; if "
             "the samples are in columns, --transpose."
         )
+
+    def place(row: int) -> str:
+        theirs = row if rows is None else rows[row].as_py()
+        return raw.place(row) if theirs is None else f"{labels.place(theirs)} of {labels.path}"
+
     added = [name for name in labels.names if name != labels_key]
     renamed = {"x0": source.target or "target"} if added == ["x0"] else {}
     taken = set(raw.names)
@@ -39,10 +44,16 @@ def join_labels(raw: RawTable, source: TableSource, exact: Sequence[str]) -> str
                 "it as --key; otherwise rename or drop one."
             )
         raw.names.append(new_name)
+        raw.joined[new_name] = place
         raw.others[new_name] = labels.column(name) if rows is None else labels.column(name).take(rows)
     raw.target = raw.names[-1] if len(added) == 1 else None
     raw.notes += [f"{labels.path}: {note}" for note in labels.notes]
     return key
+
+
+def key_names(source: TableSource) -> list[str]:
+    """The names under which a file may hold the sample IDs."""
+    return [source.key, f"{UNNAMED}0"] if source.key else []
 
 
 def _key_column(table: RawTable, key: str) -> str:

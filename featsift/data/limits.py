@@ -10,6 +10,7 @@ from featsift.errors import InputError
 
 MOST_COLUMNS = 5_000_000
 MOST_TEXT_BYTES = 16 * 10**9  # of a text file or a workbook, once expanded
+MOST_EXPANSION = 2000  # of a compressed file; no real table comes near it
 CELLS_AT_ONCE = 4_000_000  # in any temporary copy of a part of the table
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
@@ -61,7 +62,8 @@ def check_memory(need: float, what: str) -> None:
         )
 
 
-def check_shape(path: str, n_rows: int, n_columns: int, bytes_a_cell: float) -> None:
+def check_shape(path: str, shape: tuple[int, int], bytes_a_cell: float) -> None:
+    n_rows, n_columns = shape
     if n_columns > MOST_COLUMNS:
         raise InputError(f"{path} has {n_columns:,} columns; the limit is {MOST_COLUMNS:,}. Drop some first.")
     check_memory(n_rows * n_columns * bytes_a_cell, f"{path} ({n_rows:,} rows by {n_columns:,} columns)")

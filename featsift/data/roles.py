@@ -14,16 +14,11 @@ _QUARTER_OR_WEEK = re.compile(r"(?P<year>\d{4})[- ]?[QW](?P<part>\d\d?)", re.IGN
 _QUARTER_FIRST = re.compile(r"[QW](?P<part>\d\d?)[-/ ](?P<year>\d{4})", re.IGNORECASE)
 
 
-def places(raw: RawTable, rows: np.ndarray, most: int = 5) -> str:
-    shown = ", ".join(raw.place(row) for row in rows[:most])
-    return shown if len(rows) <= most else f"{shown} and {len(rows) - most:,} more"
-
-
 def refuse_infinite(raw: RawTable, name: str, rows: np.ndarray) -> None:
     if len(rows):
         raise InputError(
-            f"Column {name!r} of {raw.path} is infinite at {places(raw, rows)}. Correct it, or read such "
-            "cells as gaps with --missing inf --missing -inf."
+            f"Column {name!r} of {raw.path} is infinite at {raw.places(name, rows)}. Correct it, or read "
+            "such cells as gaps with --missing inf --missing -inf."
         )
 
 
@@ -58,7 +53,9 @@ def weight_values(raw: RawTable, name: str, source: TableSource) -> pd.Series:
     weights = _series(raw, name, _numbers(raw, name, source, "--weight"))
     negative = np.flatnonzero(weights < 0)
     if len(negative):
-        raise InputError(f"The weight {name!r} is negative at {places(raw, negative)}. Make it zero or more.")
+        raise InputError(
+            f"The weight {name!r} is negative at {raw.places(name, negative)}. Make it zero or more."
+        )
     return weights
 
 

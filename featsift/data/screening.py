@@ -10,6 +10,7 @@ from scipy import sparse
 from featsift.data.limits import column_chunks
 from featsift.data.matrix import Matrix, is_text, with_categories
 
+FEW_LEVELS = 20
 MOST_LEVELS = 1000
 FEWEST_ROWS_TO_JUDGE = 8
 _FIRST_ROWS = 32
@@ -17,8 +18,8 @@ _FIRST_ROWS = 32
 # Numbers never show by themselves that they are an identifier, so the name must say so as well.
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid)|id[ _.-]\D+|[pu]id|__index_level_\d+__)|.*[a-z]I[dD]")
 _COUNTER_NAME = re.compile(
-    r"(.*[ _.-])?(no\.?|nr\.?|number|idx|row|rownames?)"
-    r"|index|order|obs|case|sample|subject|record|#|unnamed: \d+",
+    r"(row|obs|case|sample|subject|patient|customer|record|serial|order|sl?\.?)[ _.-]?(no\.?|nr\.?|number)"
+    r"|row|rownames?|obs|case|sample|subject|patient|record|order|index|idx|no\.?|nr\.?|#|unnamed: \d+",
     re.IGNORECASE,
 )
 
@@ -50,7 +51,7 @@ def _constant_numbers(frame: pd.DataFrame, columns: np.ndarray) -> dict[int, str
         return {}
     first = frame.iloc[:_FIRST_ROWS].iloc[:, columns].to_numpy(dtype=np.float64)
     suspects = columns[~(np.fmax.reduce(first) > np.fmin.reduce(first))]
-    reasons = {}
+    reasons: dict[int, str] = {}
     for chunk in column_chunks(len(frame), len(suspects)):
         values = frame.iloc[:, suspects[chunk]].to_numpy(dtype=np.float64)
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
@@ -73,10 +74,11 @@ def _unusable_other(column: pd.Series) -> str | None:
         # A word in some rows and nothing in the others tells the rows apart.
         return "constant" if len(filled) == len(column) else None
     all_distinct = n_levels == len(filled) >= FEWEST_ROWS_TO_JUDGE
-    if all_distinct or (n_levels > max(20, len(filled) / 2)):
-        sentences = filled.iloc[:100].astype(str).str.count(" ").mean() >= 2
-        return "free text" if sentences else "an identifier"
-    return f"too many categories ({n_levels:,})" if n_levels > MOST_LEVELS else None
+    if not all_distinct and n_levels <= min(max(FEW_LEVELS, len(filled) / 2), MOST_LEVELS):
+        return None
+    if n_levels > len(filled) / 2 and filled.iloc[:100].astype(str).str.count(" ").mean() >= 2:
+        return "free text"
+    return "an identifier" if n_levels >= 0.9 * len(filled) else f"too many categories ({n_levels:,})"
 
 
 def _is_numbered_id(column: pd.Series, name: str) -> bool:

@@ -14,7 +14,7 @@ from featsift.data import roles
 from featsift.data.column_types import Typed
 from featsift.data.dataset import Dataset, Task, make_dataset
 from featsift.data.features import Features
-from featsift.data.labels import join_labels
+from featsift.data.labels import join_labels, key_names
 from featsift.data.leaks import leaking_columns
 from featsift.data.matrix import Matrix
 from featsift.data.names import Names
@@ -41,7 +41,7 @@ class Table:
 
 def load_table(source: TableSource, need_target: bool = True) -> Table:
     """Read, type and screen a table. With no target and no need of one, `data.y` is all zeros."""
-    named = (source.target, source.group, source.weight, source.time, source.key)
+    named = (source.target, source.group, source.weight, source.time, *key_names(source))
     exact = [*filter(None, named), *source.categorical]
     raw = read(source, exact)
     key = join_labels(raw, source, exact) if source.labels else None
@@ -96,7 +96,7 @@ def load_features(
     exact = [
         *keep,
         *(name for name, kind in columns.items() if kind != "number"),
-        *filter(None, [source.key]),
+        *key_names(source),
     ]
     # One name is enough to tell a header such as 1100.0, 1102.0 from data.
     raw = read(source, [*exact, *list(columns)[:1]])
@@ -124,7 +124,7 @@ def load_features(
     features.check_finite(raw, np.arange(raw.n_rows))
     X = features.matrix()
     if isinstance(X, pd.DataFrame):
-        X.columns = pd.Index(columns)
+        X.columns = pd.Index(list(columns))
     return X, pd.DataFrame(kept, index=pd.RangeIndex(raw.n_rows))
 
 
@@ -185,7 +185,7 @@ def _complete_rows(
         if len(gaps):
             raw.notes.append(
                 f"Dropped {len(gaps):,} row(s) without a {role_of[name]} in {name!r}: "
-                f"{roles.places(raw, gaps)}."
+                f"{raw.places(name, gaps)}."
             )
     return np.flatnonzero(complete)
 

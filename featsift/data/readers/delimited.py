@@ -38,8 +38,8 @@ def read_delimited(source: TableSource, exact: Sequence[str]) -> RawTable:
         raise InputError(f"--delimiter cannot be {delimiter!r}. Give one plain character, tab or space.")
     head = list(islice(_rows(data, delimiter, source.path), head_rows))
     width = max((len(row.cells) for row in head), default=0)
-    check_shape(source.path, n_lines, width, BYTES_A_PYTHON_CELL if source.transpose else BYTES_A_CELL)
-    decimal = source.decimal or _find_decimal(head, delimiter, source.path)
+    check_shape(source.path, (n_lines, width), BYTES_A_PYTHON_CELL if source.transpose else BYTES_A_CELL)
+    decimal = source.decimal or _find_decimal(head, delimiter, source.path, notes)
     raw = None
     if not source.transpose and _suits_pyarrow(data, delimiter):
         raw = _read_directly(data, delimiter, decimal, head, source, exact)
@@ -93,16 +93,15 @@ def _find_delimiter(data: bytes, head_rows: int, path: str) -> str:
     return " " if numeric and share_alike(rows) > shares.get(best, 0) else best if shares.get(best) else ","
 
 
-def _find_decimal(head: list[Row], delimiter: str, path: str) -> str | None:
+def _find_decimal(head: list[Row], delimiter: str, path: str, notes: list[str]) -> str | None:
     body = head[1:] or head
     mark = decimal_mark(cell for row in body for cell in edges(row.cells))
-    if mark is None and delimiter == ";":
-        for row in body:
-            for cell in filter(reads_two_ways, edges(row.cells)):
-                raise InputError(
-                    f"The mark in {cell!r} (line {row.line} of {path}) may be for decimals or for thousands. "
-                    "Give the decimal mark: --decimal , or --decimal ."
-                )
+    unsure = ((row.line, cell) for row in body for cell in edges(row.cells) if reads_two_ways(cell))
+    if mark is None and delimiter != "," and (found := next(unsure, None)):
+        doubt = f"The mark in {found[1]!r} (line {found[0]} of {path}) may be for decimals or for thousands."
+        if delimiter == ";":
+            raise InputError(f"{doubt} Give the decimal mark: --decimal , or --decimal .")
+        notes.append(f"{doubt} A point is read as the decimal mark (--decimal).")
     return mark
 
 

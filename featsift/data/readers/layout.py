@@ -67,7 +67,7 @@ def find_layout(head: list[Row], source: TableSource, exact: Sequence[str]) -> L
             lower = (
                 at for at, row in enumerate(head[:20]) if len(row.cells) >= wide_enough and has_expected(row)
             )
-            top = next((at for at in lower if _is_heading(head[at], head[at + 1 :])), top)
+            top = next((at for at in lower if _is_heading(head[at], head[at + 1 :], numbers_too=True)), top)
         names = [cell.strip() for cell in head[top].cells]
         if len(set(names)) < len(names) and not has_expected(head[top]) and len(head) > top + 1:
             below = head[top + 1]
@@ -119,7 +119,7 @@ def _is_data(row: Row, body: list[Row]) -> bool:
     return bool(body) and all(looks_numeric(top) or top in below for top, below in columns)
 
 
-def _is_heading(row: Row, body: list[Row]) -> bool:
+def _is_heading(row: Row, body: list[Row], numbers_too: bool = False) -> bool:
     """Whether the row has words above the numeric columns, and nothing in common with the rows below."""
     columns = _columns(row, body)
     if any(top in below for top, below in columns):
@@ -127,7 +127,7 @@ def _is_heading(row: Row, body: list[Row]) -> bool:
     above_numbers = [top for top, below in columns if below and all(map(looks_numeric, below))]
     words = [top for top in above_numbers if not _is_gap(top) and not looks_numeric(top)]
     words = [word for word in words if word.lower().lstrip("+-") not in ("inf", "infinity")]
-    return bool(words) and not any(map(looks_numeric, above_numbers))
+    return bool(words) and (numbers_too or not any(map(looks_numeric, above_numbers)))
 
 
 def is_footer(row: Row, above: Row, width: int) -> bool:

@@ -115,7 +115,7 @@ def _from_matrix(source: TableSource, matrix: Any, exact: Sequence[str]) -> RawT
     if matrix.dtype.kind not in "biuf":
         return from_table(path, pa.table(list(matrix.T), numbered(matrix.shape[1])), exact)
     dtype = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
-    check_shape(path, *matrix.shape, 0 if sparse.issparse(matrix) else np.dtype(dtype).itemsize)
+    check_shape(path, matrix.shape, 0 if sparse.issparse(matrix) else np.dtype(dtype).itemsize)
     if sparse.issparse(matrix):
         block = sparse.csc_matrix(matrix, dtype=dtype)
     else:

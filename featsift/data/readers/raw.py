@@ -34,6 +34,7 @@ class RawTable:
     block_names: list[str]
     others: dict[str, pa.Array]
     place: Callable[[int], str] = row_place  # where the user finds a row
+    joined: dict[str, Callable[[int], str]] = field(default_factory=dict)  # likewise, in another file
     target: str | None = None  # if the format itself says which column it is
     sample_names: str | None = None  # the column made from the header of a transposed table
     decimal: str | None = None  # the mark that the rest of the file uses
@@ -48,6 +49,11 @@ class RawTable:
     @cached_property
     def in_block(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.block_names)}
+
+    def places(self, name: str, rows: np.ndarray, most: int = 5) -> str:
+        """Where the user finds these rows of a column."""
+        shown = ", ".join(map(self.joined.get(name, self.place), rows[:most]))
+        return shown if len(rows) <= most else f"{shown} and {len(rows) - most:,} more"
 
     def column(self, name: str) -> pa.Array:
         if name in self.others:
@@ -90,12 +96,8 @@ def from_arrow(
     wide = [position for position, type_id in enumerate(type_ids) if type_id in _NEEDS_FLOAT64]
     plain, dtype = (narrow, np.float32) if len(narrow) > len(wide) else (wide, np.float64)
     rest = sorted(set(range(len(names))) - set(plain))
-    check_shape(
-        path,
-        n_rows,
-        len(names),
-        (np.dtype(dtype).itemsize * len(plain) + 16 * len(rest)) / max(len(names), 1),
-    )
+    row_bytes = np.dtype(dtype).itemsize * len(plain) + 24 * len(rest)
+    check_shape(path, (n_rows, len(names)), row_bytes / max(len(names), 1))
     block = np.empty((n_rows, len(plain)), dtype=dtype, order="F")
     for chunk in column_chunks(n_rows, len(plain)):
         start = 0

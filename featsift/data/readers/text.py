@@ -9,14 +9,14 @@ from typing import IO, Any
 import chardet
 import pyarrow as pa
 
-from featsift.data.limits import check_text_size
+from featsift.data.limits import MOST_EXPANSION, check_text_size, size_text
 from featsift.errors import InputError, listing
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 COMPRESSED = (*CODECS, ".xz", ".zip")
 # A few accents among numbers are too little to tell single-byte encodings apart, so only one is offered.
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
-CHUNK_BYTES = 1 << 26
+CHUNK_BYTES = 1 << 25
 
 
 def read_text(path: str, encoding: str | None = None) -> tuple[bytes, list[str]]:
@@ -47,15 +47,21 @@ def _read_bytes(path: str) -> bytes:
             check_text_size(path, size)
             return file.read()
         with lzma.open(file) if suffix == ".xz" else pa.CompressedInputStream(file, CODECS[suffix]) as stream:
-            return _expanded(path, stream, lambda: file.tell() / max(size, 1))
+            return _expanded(path, stream, file.tell, size)
 
 
-def _expanded(path: str, stream: Any, share_read: Callable[[], float]) -> bytes:
+def _expanded(path: str, stream: Any, packed_read: Callable[[], int], packed_size: int) -> bytes:
     """The whole size is projected from the part read, so a huge file is refused after its first chunk."""
     chunks, size = [], 0
     while chunk := stream.read(CHUNK_BYTES):
         size += len(chunk)
-        check_text_size(path, size / share_read())
+        expansion = size / packed_read()
+        check_text_size(path, expansion * packed_size)
+        if size > CHUNK_BYTES and expansion > MOST_EXPANSION:
+            raise InputError(
+                f"{path} expands to {size_text(expansion * packed_size)} or more; the limit is "
+                f"{MOST_EXPANSION:,} times its own size. If it really is a table, unpack it first."
+            )
         chunks.append(chunk)
     return b"".join(chunks)
 

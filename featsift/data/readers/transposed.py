@@ -96,7 +96,7 @@ def turned_table(raw: RawTable, source: TableSource) -> RawTable:
     if sparse.issparse(raw.block):
         block = raw.block.T.tocsc()
     else:
-        check_shape(raw.path, len(samples), raw.n_rows, 8)
+        check_shape(raw.path, (len(samples), raw.n_rows), 8)
         if samples == raw.block_names:
             block = np.array(raw.block.T, order="F")
         else:
