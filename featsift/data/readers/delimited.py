@@ -162,4 +162,4 @@ def _ends_in_footer(data: bytes, delimiter: str, width: int) -> bool:
         tail = list(_rows(data[start:], delimiter, ""))
     except InputError:  # the tail began inside a quoted cell
         return False
-    return len(tail) > 1 and is_footer(tail[-1], tail[-2], width)
+    return len(tail) > 1 and is_footer(tail[-1], tail[:-1], width)

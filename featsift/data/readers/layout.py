@@ -89,14 +89,20 @@ def find_layout(head: list[Row], source: TableSource, exact: Sequence[str]) -> L
     if body and _is_heading(body[0], body[1:]):
         notes.append(f"Line {body[0].line} holds words where numbers follow, such as units, and was skipped.")
         top += 1
-    return Layout(_padded_header(first.cells, body), top + 1, notes)
+    return Layout(_padded_header(first.cells, body, notes), top + 1, notes)
 
 
-def _padded_header(header: list[str], body: list[Row]) -> list[str]:
+def _padded_header(header: list[str], body: list[Row], notes: list[str]) -> list[str]:
     """R leaves the row names without a heading; some programs end every row of data with a delimiter."""
     if not body or any(len(row.cells) != len(header) + 1 for row in body):
         return header
-    return ["", *header] if any(row.cells[-1].strip() for row in body) else [*header, ""]
+    if not any(row.cells[-1].strip() for row in body):
+        return [*header, ""]
+    row_names = {row.cells[0].strip() for row in body}
+    if len(row_names) < len(body) or any(looks_numeric(name) and not name.isdigit() for name in row_names):
+        return header  # a name is missing, and nothing says which
+    notes.append("The header is one name short, so the first column is taken for the names of the rows.")
+    return ["", *header]
 
 
 def _is_gap(cell: str) -> bool:
@@ -130,10 +136,11 @@ def _is_heading(row: Row, body: list[Row], numbers_too: bool = False) -> bool:
     return bool(words) and (numbers_too or not any(map(looks_numeric, above_numbers)))
 
 
-def is_footer(row: Row, above: Row, width: int) -> bool:
+def is_footer(row: Row, above: list[Row], width: int) -> bool:
     """Whether a last row is a total or a remark. A row that was merely cut short is not."""
     filled = [cell.strip() for cell in edges(row.cells) if cell.strip()]
     if _TOTAL.fullmatch(filled[0]):
-        return filled[0] not in above.cells and all(map(looks_numeric, filled[1:])) and width > 1
-    set_off = row.line > above.line + 1 or filled[0].startswith(("#", "```"))
+        recurs = any(filled[0] in other.cells for other in above)
+        return not recurs and all(map(looks_numeric, filled[1:])) and width > 1
+    set_off = row.line > above[-1].line + 1 or filled[0].startswith(("#", "```"))
     return len(filled) == 1 < width and set_off and not looks_numeric(filled[0])

@@ -16,7 +16,7 @@ from featsift.data.readers.transposed import turned_rows
 from featsift.data.source import TableSource
 from featsift.errors import InputError
 
-MOST_FOOTER_ROWS = 10
+TAIL_ROWS = 50  # held back, since the last of them may be a footer
 
 
 def read_rows(
@@ -60,9 +60,9 @@ def _without_footer(rows: Iterator[Row], width: int, notes: list[str]) -> Iterat
     last: deque[Row] = deque()
     for row in rows:
         last.append(row)
-        if len(last) > MOST_FOOTER_ROWS:
+        if len(last) > TAIL_ROWS:
             yield last.popleft()
-    while len(last) > 1 and is_footer(last[-1], last[-2], width):
+    while len(last) > 1 and is_footer(last[-1], list(last)[:-1], width):
         notes.append(f"Line {last.pop().line} holds a total or a remark, not a sample, and was skipped.")
     yield from last
 

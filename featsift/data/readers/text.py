@@ -16,13 +16,15 @@ CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 COMPRESSED = (*CODECS, ".xz", ".zip")
 # A few accents among numbers are too little to tell single-byte encodings apart, so only one is offered.
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
+OPENING_BYTES = 1 << 16
 CHUNK_BYTES = 1 << 25
 
 
 def read_text(path: str, encoding: str | None = None) -> tuple[bytes, list[str]]:
     """The text as UTF-8, and notes for the user."""
     data = _read_bytes(path)
-    used = encoding or chardet.detect(data, include_encodings=ENCODINGS, max_bytes=len(data) + 1)["encoding"]
+    telling = OPENING_BYTES if data.isascii() else len(data)  # the one accent may be on the last line
+    used = encoding or chardet.detect(data, include_encodings=ENCODINGS, max_bytes=telling)["encoding"]
     if used is None:
         raise InputError(
             f"{path} is not text. Name its format with --format, or its encoding with --encoding."

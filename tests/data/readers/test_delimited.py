@@ -76,6 +76,7 @@ def test_a_guessed_encoding_is_named_and_can_be_overridden(tmp_path):
         ("a,b,y\n1,2,0\n3,4,1,9\n5,6,1\n", ["Line 3", "4 cell"]),
         ("a,b,y\n1,2,0\n3,4,1\n5", ["Line 4", "cut short"]),
         ('a,y\n1,no\n2,"yes\n3,no\n', ["Line 3", "quote"]),
+        ("a,b,y\n1.5,2,0,5\n3.5,4,1,6\n", ["Line 2", "4 cell"]),
         ("a,b,a,y\n1,2,3,0\n4,5,6,1\n", ["columns 1 and 3", "'a'"]),
         ("Title\n\na,b,y\n1,2,0\n,,\n3,-inf,1\n", ["'b'", "infinite at line 6"]),
         ("a,y\n1,0.5\n2,inf\n", ["'y'", "infinite at line 3"]),
@@ -88,6 +89,15 @@ def test_a_guessed_encoding_is_named_and_can_be_overridden(tmp_path):
 def test_faults_are_named_with_their_place(tmp_path, content, parts):
     message = refusal(write(tmp_path, content))
     assert all(part in message for part in parts), message
+
+
+def test_a_level_called_total_is_no_footer(tmp_path):
+    assert load(write(tmp_path, "kind,a,y\nTotal,1,0\nPart,2,1\nTotal,3,1\n")).data.n_rows == 3
+
+
+def test_one_accent_at_the_end_of_a_long_file(tmp_path):
+    content = "a,y\n" + "x,0\nz,1\n" * 50_000 + "é,1\n"
+    assert load(write(tmp_path, content.encode("cp1252"))).data.X["a"].iloc[-1] == "é"
 
 
 def test_a_fault_far_down_is_found(tmp_path):
