@@ -50,7 +50,7 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first call, cache on disk, release the GIL. Arithmetic is done as written."""
-    return _compile(function)
+    return _compile(function, fastmath=False)  # spelt out, or a callee would inherit its caller's
 
 
 def vector_kernel(function: Callable[..., Any]) -> Any:

@@ -104,7 +104,9 @@ def _time_folds(count: int, data: Dataset) -> list[Fold]:
         raise InputError(f"Forward-in-time folds need at least 3 distinct times; there are {len(moments)}.")
     if len(moments) <= count:
         count = len(moments) - 1
-        warnings.warn(f"There are only {len(moments)} distinct times, so {count} folds are used.", stacklevel=2)
+        warnings.warn(
+            f"There are only {len(moments)} distinct times, so {count} folds are used.", stacklevel=2
+        )
     folds = []
     for past, future in TimeSeriesSplit(count).split(moments):
         train, test = moment <= past[-1], (moment >= future[0]) & (moment <= future[-1])

@@ -37,7 +37,7 @@ class Prepare(TransformerMixin, BaseEstimator):
         design = self._design(X)
         if not self.sparse_:
             design[:, np.isnan(design).all(axis=0)] = 0.0
-        self.fill_ = StandardScaler(with_std=False).fit(design, sample_weight=sample_weight).mean_
+        self.fill_ = StandardScaler(with_mean=False).fit(design, sample_weight=sample_weight).mean_
         self.centre_, self.scale_ = np.zeros_like(self.fill_), np.ones_like(self.fill_)
         if self.scale:
             scaler = StandardScaler(with_mean=False).fit(self._filled(design), sample_weight=sample_weight)

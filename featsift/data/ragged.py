@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
 
@@ -35,6 +36,14 @@ class Ragged:
     def joined(cls, parts: Sequence["Ragged"]) -> "Ragged":
         sizes = np.concatenate([part.sizes for part in parts])
         return cls.from_sizes(sizes, np.concatenate([part.items for part in parts]))
+
+    @classmethod
+    def from_arrow(cls, lists: pa.ListArray) -> "Ragged":
+        starts = np.array(lists.offsets, dtype=np.int64)
+        return cls(starts - starts[0], np.array(lists.flatten()))
+
+    def to_arrow(self) -> pa.ListArray:
+        return pa.ListArray.from_arrays(self.starts.astype(np.int32), self.items)
 
     def __len__(self) -> int:
         return len(self.starts) - 1

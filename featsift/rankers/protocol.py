@@ -26,7 +26,7 @@ class Context:
 @dataclass(frozen=True)
 class Scores:
     values: np.ndarray  # one a feature, finite, higher is better; ties go to the lower index
-    # The method's own choice, if it makes one (non-zero weights, CFS's subset): these must score highest.
+    # A mask of the method's own choice, if it makes one (non-zero weights): these must score highest.
     kept: np.ndarray | None = None
 
 

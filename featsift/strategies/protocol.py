@@ -91,7 +91,8 @@ class Verdict:
     size: Callable[[], int | None] = lambda: None
 
 
-Request: TypeAlias = "Batch | Compute | Verdict | Rounds"
+# A list of batches is scored side by side, and its reply is a list.
+Request: TypeAlias = "Batch | list[Batch] | Compute | Verdict | Rounds"
 Search: TypeAlias = Generator[Request, Any, None]
 
 

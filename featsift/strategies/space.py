@@ -77,7 +77,9 @@ def _positions(columns: Any, position_of: dict[str, int], what: str) -> list[int
             if column not in position_of:
                 raise InputError(f"{what}: no column is named {column!r}. {suggestion(column, position_of)}")
             positions.append(position_of[column])
-        elif isinstance(column, Integral) and type(column) is not bool and 0 <= int(column) < len(position_of):
+        elif (
+            isinstance(column, Integral) and type(column) is not bool and 0 <= int(column) < len(position_of)
+        ):
             positions.append(int(column))
         else:
             raise InputError(

@@ -1,0 +1,141 @@
+"""Design columns as a model sees them in one fold, and the vector arithmetic that the kernels share."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from featsift.jit import kernel, vector_kernel
+from featsift.scorers.simd import bits_of_double, double_from_bits
+
+# What a kernel says of a subset. It never guesses: scikit-learn scores what it finds doubtful.
+EXACT, UNSHARED, DOUBTFUL = 0, 1, 2
+
+_EPSILON = np.finfo(np.float64).eps
+
+
+class FoldView(NamedTuple):
+    block: np.ndarray  # (design column, all rows)
+    scaled: np.ndarray  # for each, whether it is standardised
+    imputes: bool
+    # Runs of neighbouring rows as (first, length): the training rows, then the test rows.
+    runs: np.ndarray
+    n_train: int
+    n_rows: int
+
+
+def runs_of(rows: np.ndarray) -> np.ndarray:
+    """Most folds are a few long runs, which copy several times faster than single rows."""
+    firsts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
+    return np.column_stack([rows[firsts], np.diff(firsts, append=len(rows))]).astype(np.uint64)
+
+
+@vector_kernel
+def total(values: np.ndarray) -> float:
+    result = 0.0
+    for row in range(len(values)):
+        result += values[row]
+    return result
+
+
+@vector_kernel
+def dot(a: np.ndarray, b: np.ndarray) -> float:
+    """Over the length of `a`."""
+    result = 0.0
+    for row in range(len(a)):
+        result += a[row] * b[row]
+    return result
+
+
+@vector_kernel
+def add_scaled(target: np.ndarray, factor: float, source: np.ndarray) -> None:
+    """Over the length of `target`."""
+    for row in range(len(target)):
+        target[row] += factor * source[row]
+
+
+@kernel
+def fill(target: np.ndarray, value: float) -> None:
+    for row in range(len(target)):
+        target[row] = value
+
+
+@kernel
+def copy_into(target: np.ndarray, source: np.ndarray) -> None:
+    for row in range(len(target)):
+        target[row] = source[row]
+
+
+@vector_kernel
+def exp_of_negative(x: float) -> float:
+    """exp(x) for x <= 0, to 1e-13, in a form that vectorises where the C library's does not."""
+    x = x if x > -700.0 else -700.0
+    power = np.floor(x * 1.4426950408889634 + 0.5)
+    r = x - power * 0.6931471805599453
+    tail = 1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r / 39916800))))
+    series = 1.0 + r * (1.0 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * tail)))))
+    return series * double_from_bits(bits_of_double(power + (2.0**52 + 1023.0)) << 52)
+
+
+@kernel
+def _impute(values: np.ndarray, n_train: int) -> None:
+    known, mean = 0, 0.0
+    for row in range(n_train):
+        if not np.isnan(values[row]):
+            known += 1
+            mean += values[row]
+    mean /= max(known, 1)
+    for row in range(len(values)):
+        if np.isnan(values[row]):
+            values[row] = mean
+
+
+@vector_kernel
+def _squares_about(values: np.ndarray, centre: float) -> float:
+    result = 0.0
+    for row in range(len(values)):
+        result += (values[row] - centre) ** 2
+    return result
+
+
+@kernel
+def load_column(view: FoldView, column: int, out: np.ndarray) -> tuple[float, float]:
+    """Fill `out` with the training rows, then the test rows, centred: every model here has an intercept.
+
+    Returns the training mean and variance that the model would see; the variance is NaN if it could not be fitted.
+    """
+    source, n_train = view.block[column], view.n_train
+    filled = np.uint64(0)
+    for run in range(len(view.runs)):
+        first, length = view.runs[run, 0], view.runs[run, 1]
+        for row in range(length):
+            out[filled + row] = source[first + row]
+        filled += length
+    mean = total(out[:n_train]) / n_train
+    if not np.isfinite(mean + total(out[n_train:])):
+        if view.imputes:
+            _impute(out, n_train)
+        if not np.isfinite(total(out)):
+            return 0.0, np.nan
+        mean = total(out[:n_train]) / n_train
+    variance = _squares_about(out[:n_train], mean) / n_train
+    if variance <= (n_train * _EPSILON * mean) ** 2:  # constant but for rounding, as StandardScaler judges it
+        mean, variance = out[0], 0.0
+    standardise = view.scaled[column] and variance > 0
+    factor = 1.0 / np.sqrt(variance) if standardise else 1.0
+    for row in range(len(out)):
+        out[row] = (out[row] - mean) * factor
+    if variance == 0:
+        fill(out[:n_train], 0.0)
+    return 0.0 if view.scaled[
+        column
+    ] else mean, 1.0 if standardise else variance if variance < 1e200 else np.nan
+
+
+@kernel
+def load_columns(view: FoldView, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(column, rows) values, with each column's mean and variance."""
+    values = np.empty((len(columns), view.n_rows))
+    means, variances = np.empty(len(columns)), np.empty(len(columns))
+    for place in range(len(columns)):
+        means[place], variances[place] = load_column(view, np.int64(columns[place]), values[place])
+    return values, means, variances

@@ -1,0 +1,236 @@
+"""k-NN classifier and regressor, in two ways that find the same neighbours.
+
+Alone, a subset gets a float32 product, and the few rows that might be nearest are measured exactly. In a large
+step, each test row's distances in the base are sorted once; a column only adds to them, so a scan of the
+nearest few settles several candidates at once. Of equally distant rows the earliest is taken.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from featsift.jit import kernel, vector_kernel
+from featsift.scorers.exact.columns import DOUBTFUL, UNSHARED, FoldView, dot, fill, load_column, load_columns
+from featsift.scorers.exact.model import FoldModel, Training
+from featsift.scorers.nearest import (
+    QUERIES,
+    keep_least,
+    make_workspace,
+    measure_remoteness,
+    pack_references,
+    padded,
+    shortlist,
+    tag_mask,
+    tagged,
+)
+from featsift.scorers.protocol import Subsets
+from featsift.scorers.simd import (
+    DOUBLES,
+    at_most,
+    bits_of_double,
+    double_from_bits,
+    greater,
+    lesser,
+    load,
+    load_splat,
+    multiply_add,
+    splat,
+    store,
+    with_tag,
+)
+
+# Sorting the base's distances costs about as much as scoring this many subsets alone.
+_WORTH_SORTING = 40
+_SORTED_CELLS = 400_000
+_FAR = 1e300
+
+
+class Ballot(NamedTuple):
+    targets: np.ndarray  # (training rows, output)
+    k: int
+    by_distance: bool
+    mask: int
+
+
+@kernel
+def _vote(
+    ballot: Ballot, nearest: np.ndarray, stride: int, outputs: np.ndarray, subset: int, query: int
+) -> None:
+    """The mean target of the tagged rows at every `stride`-th place of `nearest`."""
+    touching = bits_of_double(nearest[0]) & ~ballot.mask == 0
+    for output in range(outputs.shape[1]):
+        vote = total = 0.0
+        for place in range(ballot.k):
+            bits, weight = bits_of_double(nearest[place * stride]), 1.0
+            if ballot.by_distance:
+                squared = double_from_bits(bits & ~ballot.mask)
+                weight = np.float64(squared == 0) if touching else 1.0 / np.sqrt(squared)
+            vote += weight * ballot.targets[bits & ballot.mask, output]
+            total += weight
+        outputs[subset, output, query] = vote / total
+
+
+@vector_kernel
+def _squared_distance(points: np.ndarray, one: int, other: int) -> float:
+    result = 0.0
+    for column in range(points.shape[1]):
+        result += (points[one, column] - points[other, column]) ** 2
+    return result
+
+
+@kernel
+def _predict_alone(
+    ballot: Ballot, view: FoldView, columns: np.ndarray, outputs: np.ndarray, subset: int
+) -> bool:
+    n_train, n_rows, width = view.n_train, view.n_rows, len(columns)
+    points, values = np.empty((n_rows, width)), np.empty(n_rows)
+    for place in range(width):
+        if np.isnan(load_column(view, np.int64(columns[place]), values)[1]):
+            return False
+        for row in range(n_rows):
+            points[row, place] = values[row]
+    largest = 1e-300
+    for row in range(n_rows):
+        largest = max(largest, dot(points[row], points[row]))
+    matrix, shrink = np.zeros((width, padded(n_rows)), np.float32), 1.0 / np.sqrt(largest)
+    places, rows = np.empty(width, np.int32), np.empty(n_rows, np.int32)
+    for row in range(n_rows):
+        rows[row] = row
+        for place in range(width):
+            matrix[place, row], places[place] = points[row, place] * shrink, place
+    work, nearest = make_workspace(n_train, width), np.empty(ballot.k)
+    pack_references(matrix, places, np.int64(0), n_train, work)
+    slack = (width + 4) * 2.0**-22  # twice what float32 can err by on points within the unit ball
+    for row in range(n_train, n_rows):
+        slot = (row - n_train) % QUERIES
+        if slot == 0:
+            measure_remoteness(matrix, places, rows[row : row + QUERIES], n_train, work)
+        fill(nearest, _FAR)
+        for place in range(shortlist(work, slot, ballot.k, slack)):
+            other = np.int64(work.rows[place])
+            keep_least(nearest, tagged(_squared_distance(points, row, other), other, ballot.mask))
+        _vote(ballot, nearest, np.int64(1), outputs, subset, row - n_train)
+    return True
+
+
+@kernel
+def _interleave(
+    view: FoldView, starts: np.ndarray, items: np.ndarray, spreads: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The candidates' columns as (pack, row, column, lane), a lane a candidate, and where each pack starts.
+
+    Narrower candidates are padded with zeros. `spreads` gets each candidate's total variance.
+    """
+    n_packs = (len(spreads) + DOUBLES - 1) // DOUBLES
+    pack_starts = np.zeros(n_packs + 1, np.int64)
+    for pack in range(n_packs):
+        width = 0
+        for subset in range(pack * DOUBLES, min((pack + 1) * DOUBLES, len(spreads))):
+            width = max(width, starts[subset + 1] - starts[subset])
+        pack_starts[pack + 1] = pack_starts[pack] + view.n_rows * width * DOUBLES
+    lanes, values = np.zeros(pack_starts[-1]), np.empty(view.n_rows)
+    for subset in range(len(spreads)):
+        first = pack_starts[subset // DOUBLES]
+        stride = (pack_starts[subset // DOUBLES + 1] - first) // view.n_rows
+        for place in range(starts[subset + 1] - starts[subset]):
+            variance = load_column(view, np.int64(items[starts[subset] + place]), values)[1]
+            spreads[subset] += variance
+            if not np.isnan(variance):
+                for row in range(view.n_rows):
+                    lanes[first + row * stride + place * DOUBLES + subset % DOUBLES] = values[row]
+    return lanes, pack_starts
+
+
+@kernel
+def _base_distances(values: np.ndarray, first: int, mask: int, exact: np.ndarray, keys: np.ndarray) -> None:
+    """Squared distances from rows `first` onwards to the training rows, plain and tagged."""
+    for query in range(len(exact)):
+        out = exact[query]
+        fill(out, 0.0)
+        for column in values:
+            own = column[first + query]
+            for row in range(len(out)):
+                out[row] += (column[row] - own) ** 2
+        for row in range(len(out)):
+            keys[query, row] = tagged(out[row], row, mask)
+
+
+@kernel
+def _scan(
+    ballot: Ballot,
+    lanes: np.ndarray,
+    pack_starts: np.ndarray,
+    exact: np.ndarray,
+    keys: np.ndarray,
+    first: int,
+    removes: bool,
+    outputs: np.ndarray,
+) -> None:
+    """Vote for test rows `first` onwards, visiting the training rows in the order of the sorted `keys`."""
+    n_train, mask, last = exact.shape[1], ballot.mask, (ballot.k - 1) * DOUBLES
+    nearest = np.empty(ballot.k * DOUBLES)
+    zero, sign = splat(0.0), splat(-1.0 if removes else 1.0)
+    for pack in range(len(pack_starts) - 1):
+        start = pack_starts[pack]
+        stride = (pack_starts[pack + 1] - start) // (n_train + outputs.shape[2])
+        for query in range(len(exact)):
+            own = start + (n_train + first + query) * stride
+            fill(nearest, _FAR)
+            for rank in range(n_train):
+                if not removes and not at_most(load_splat(keys, query * n_train + rank), load(nearest, last)):
+                    break
+                row = bits_of_double(keys[query, rank]) & mask
+                distance = load_splat(exact, query * n_train + row)
+                for place in range(0, stride, DOUBLES):
+                    gap = load(lanes, start + row * stride + place) - load(lanes, own + place)
+                    distance = multiply_add(gap * sign, gap, distance)
+                distance = with_tag(greater(distance, zero), row, mask)
+                if removes and not at_most(distance, load(nearest, last)):
+                    continue
+                for place in range(0, last + 1, DOUBLES):
+                    held = load(nearest, place)
+                    store(nearest, place, lesser(held, distance))
+                    distance = greater(held, distance)
+            for lane in range(min(DOUBLES, len(outputs) - pack * DOUBLES)):
+                _vote(
+                    ballot, nearest[lane:], np.int64(DOUBLES), outputs, pack * DOUBLES + lane, first + query
+                )
+
+
+class Neighbours(FoldModel):
+    link = "probability"
+
+    def __init__(self, estimator: Any, training: Training) -> None:
+        targets = training.y if training.classes is None else training.indicators()
+        self.n_outputs, n_train = targets.shape
+        by_distance = estimator.weights == "distance"
+        self._ballot = Ballot(targets.T.copy(), int(estimator.n_neighbors), by_distance, tag_mask(n_train))
+
+    def predict(self, view: FoldView, subsets: Subsets, outputs: np.ndarray, status: np.ndarray) -> None:
+        # A subtraction would not give the exact zeros that weighting by distance looks for.
+        inexact = subsets.removes and self._ballot.by_distance
+        if len(subsets.base) and subsets.siblings >= _WORTH_SORTING and not inexact:
+            self._predict_together(view, subsets, outputs, status)
+            return
+        for index, columns in enumerate(subsets.spelt_out().changes):
+            if not _predict_alone(self._ballot, view, columns, outputs, index):
+                status[index] = DOUBTFUL
+
+    def _predict_together(
+        self, view: FoldView, subsets: Subsets, outputs: np.ndarray, status: np.ndarray
+    ) -> None:
+        values, _, variances = load_columns(view, subsets.base)
+        spreads = np.zeros(len(subsets))
+        lanes, pack_starts = _interleave(view, subsets.changes.starts, subsets.changes.items, spreads)
+        status[np.isnan(spreads + variances.sum())] = UNSHARED
+        if subsets.removes:  # taking away nearly all of a distance would leave mostly rounding
+            status[spreads > 0.99 * variances.sum()] = UNSHARED
+        if np.isnan(variances).any():
+            return
+        step = min(max(_SORTED_CELLS // view.n_train, 1), outputs.shape[2])
+        buffers = np.empty((2, step, view.n_train))
+        for first in range(0, outputs.shape[2], step):
+            exact, keys = (buffer[: outputs.shape[2] - first] for buffer in buffers)
+            _base_distances(values, view.n_train + first, self._ballot.mask, exact, keys)
+            keys.view(np.int64).sort(axis=1)  # as integers, since a tagged zero is a denormal
+            _scan(self._ballot, lanes, pack_starts, exact, keys, first, subsets.removes, outputs)

@@ -1,0 +1,133 @@
+"""The frame around every compiled model: columns in, folds and metric, scikit-learn for what is doubtful."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from featsift.data.dataset import Dataset
+from featsift.data.encoding import Encoding
+from featsift.data.ragged import Ragged
+from featsift.scorers.exact.columns import DOUBTFUL, EXACT, UNSHARED, FoldView, runs_of
+from featsift.scorers.exact.metrics import CLASS_METRICS, QUANTITY_METRICS, Truth
+from featsift.scorers.exact.model import FoldModel, Training
+from featsift.scorers.general import GeneralScorer
+from featsift.scorers.protocol import FoldScores, Judge, Subsets
+
+# A design this small is converted once; of a larger one, each task converts only the columns it needs.
+_KEPT_CELLS = 4_000_000
+# The most design cells in a subset, and the most that a run of candidates and their outputs may add.
+_MOST_CELLS = 60_000_000
+_CHUNK_CELLS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a kernel stands in for an estimator."""
+
+    model: str  # "module:class" in this package
+    estimator: Any  # the last step
+    metric: str
+    scales: bool
+    encodes: bool  # categories and gaps, as `Prepare` does
+
+
+@dataclass(frozen=True)
+class _Fold:
+    model: FoldModel
+    runs: np.ndarray
+    n_train: int
+    truth: Truth
+
+
+class ExactScorer:
+    def __init__(self, data: Dataset, judge: Judge, recipe: Recipe) -> None:
+        self._data, self._judge, self._recipe = data, judge, recipe
+        self._encoding = encoding = Encoding(data.X)
+        self._scaled = recipe.scales & ~encoding.categorical[encoding.owner]
+        self._metric = {**CLASS_METRICS, **QUANTITY_METRICS}[recipe.metric]
+        n_columns = len(encoding.owner)
+        self._whole = (
+            encoding.design(np.arange(n_columns)) if n_columns * data.n_rows <= _KEPT_CELLS else None
+        )
+        self._folds = self._prepare_folds(resolve_name(f"{__package__}.{recipe.model}"))
+
+    def _prepare_folds(self, kind: type[FoldModel]) -> list[_Fold]:
+        data, classes = self._data, self._data.classes
+        if classes is None:
+            y, positive = data.y.reshape(data.n_rows, -1).T.astype(np.float64), 0
+        else:
+            y, positive = np.searchsorted(classes, data.y), int(classes[:1].tolist() != [1])
+        weights = np.ones(data.n_rows) if data.weights is None else data.weights
+        folds = []
+        for train, test in self._judge.folds:
+            if kind.sorts_by_class:
+                train = train[np.argsort(y[train], kind="stable")]
+            training = Training(y.take(train, axis=-1), weights[train], classes, self._recipe.metric)
+            truth = Truth(y.take(test, axis=-1), weights[test], positive)
+            runs = runs_of(np.concatenate([train, test]))
+            folds.append(_Fold(kind(self._recipe.estimator, training), runs, len(train), truth))
+        return folds
+
+    @cached_property
+    def _general(self) -> GeneralScorer:
+        return GeneralScorer(self._data, self._judge)
+
+    def score(self, subsets: Subsets) -> FoldScores:
+        values, status = self._compiled(subsets)
+        again = np.flatnonzero(status == UNSHARED)
+        if len(again):
+            values[again], status[again] = self._compiled(subsets.take(again).spelt_out())
+        doubtful = np.flatnonzero((status != EXACT) | ~np.isfinite(values).all(axis=1))
+        if not len(doubtful):
+            return FoldScores(values)
+        general = self._general.score(subsets.take(doubtful))
+        values[doubtful] = general.values
+        return FoldScores(values, {int(doubtful[index]): error for index, error in general.errors.items()})
+
+    def _compiled(self, subsets: Subsets) -> tuple[np.ndarray, np.ndarray]:
+        spans, n_rows = self._encoding.spans, self._data.n_rows
+        base, changes = spans.take(np.sort(subsets.base)).items, subsets.changes.expand(spans)
+        values = np.full((len(subsets), len(self._folds)), np.nan)
+        status = np.full(len(subsets), DOUBTFUL, dtype=np.int8)
+        sizes = changes.sizes
+        widths = len(base) + (0 if subsets.removes else sizes) + np.zeros_like(sizes)
+        empty = sizes == len(base) if subsets.removes else widths == 0
+        model = self._folds[0].model
+        usable = np.flatnonzero(~empty & (widths <= min(model.most_columns, _MOST_CELLS // n_rows)))
+        costs = n_rows * (sizes[usable] + model.n_outputs)
+        for chunk in np.split(usable, np.flatnonzero(np.diff(np.cumsum(costs) // _CHUNK_CELLS)) + 1):
+            if len(chunk):
+                part = replace(subsets, base=base, changes=changes.take(chunk))
+                values[chunk], status[chunk] = self._cross_validate(part)
+        return values, status
+
+    def _cross_validate(self, subsets: Subsets) -> tuple[np.ndarray, np.ndarray]:
+        block, scaled = self._whole, self._scaled
+        if block is None:
+            columns = np.union1d(subsets.base, subsets.changes.items)
+            block, scaled = self._encoding.design(columns), scaled[columns]
+            changes = Ragged(
+                subsets.changes.starts, np.searchsorted(columns, subsets.changes.items).astype(np.int32)
+            )
+            subsets = replace(
+                subsets, base=np.searchsorted(columns, subsets.base).astype(np.int32), changes=changes
+            )
+        values = np.empty((len(subsets), len(self._folds)))
+        status = np.zeros(len(subsets), dtype=np.int8)
+        # One buffer for all folds: fresh pages would cost as much as the arithmetic.
+        buffer = np.zeros(
+            len(subsets) * self._folds[0].model.n_outputs * max(len(f.truth.weights) for f in self._folds)
+        )
+        for number, fold in enumerate(self._folds):
+            shape = (len(subsets), fold.model.n_outputs, len(fold.truth.weights))
+            outputs = buffer[: shape[0] * shape[1] * shape[2]].reshape(shape)
+            view = FoldView(
+                block, scaled, self._recipe.encodes, fold.runs, fold.n_train, fold.n_train + shape[2]
+            )
+            fold.model.predict(view, subsets, outputs, status)
+            with np.errstate(all="ignore"):  # the outputs of doubtful subsets are never used
+                values[:, number] = self._metric(outputs, fold.model.link, fold.truth)
+        return values, status

@@ -1,0 +1,88 @@
+"""The scorer for any estimator: fit and score each fold, as `cross_val_score` does."""
+
+import inspect
+import traceback
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.metrics import check_scoring
+
+from featsift.data.dataset import Dataset
+from featsift.data.folds import Fold
+from featsift.data.matrix import take_columns, take_rows
+from featsift.scorers.estimators import clone_for_columns, weight_keyword
+from featsift.scorers.protocol import Effort, FoldScores, Judge, Subsets
+
+_TRACEBACK_FRAMES = 6
+
+
+def featureless_model(data: Dataset) -> Any:
+    return DummyClassifier() if data.task == "classes" else DummyRegressor()
+
+
+def takes_weights(scorer: Any) -> bool:
+    parameters = inspect.signature(scorer).parameters
+    return "sample_weight" in parameters or any(one.kind is one.VAR_KEYWORD for one in parameters.values())
+
+
+class GeneralScorer:
+    def __init__(self, data: Dataset, judge: Judge) -> None:
+        self._data, self._judge = data, judge
+        self._scorer = check_scoring(judge.estimator, judge.scoring)
+        self._weighs = data.weights is not None and takes_weights(self._scorer)
+
+    def score(self, subsets: Subsets) -> FoldScores:
+        folds = self._judge.folds if subsets.effort is None else self._sampled_folds(subsets.effort)
+        scores = FoldScores(np.full((len(subsets), len(folds)), np.nan))
+        for index in range(len(subsets)):
+            try:
+                values = self._cross_validate(subsets[index], folds)
+            except Exception as error:  # the user's model may raise anything
+                where = "".join(traceback.format_tb(error.__traceback__, -_TRACEBACK_FRAMES))
+                scores.errors[index] = f"{where}{type(error).__name__}: {' '.join(str(error).split())}"
+                continue
+            if np.isfinite(values).all():
+                scores.values[index] = values
+            else:
+                scores.errors[index] = "The score was NaN or infinite."
+        return scores
+
+    def _cross_validate(self, columns: np.ndarray, folds: list[Fold]) -> np.ndarray:
+        data = self._data
+        X = take_columns(data.X, columns) if len(columns) else np.zeros((data.n_rows, 1))
+        X = X.tocsr() if sparse.issparse(X) else X
+        values = np.empty(len(folds))
+        for number, (train, test) in enumerate(folds):
+            if len(columns):
+                model = clone_for_columns(self._judge.estimator, columns, data.names)
+            else:
+                model = featureless_model(data)
+            fit_weights, score_weights = {}, {}
+            if data.weights is not None:
+                keyword = weight_keyword(model)
+                fit_weights = {keyword: data.weights[train]} if keyword else {}
+                score_weights = {"sample_weight": data.weights[test]} if self._weighs else {}
+            model.fit(take_rows(X, train), data.y[train], **fit_weights)
+            values[number] = self._scorer(model, take_rows(X, test), data.y[test], **score_weights)
+        return values
+
+    def _sampled_folds(self, effort: Effort) -> list[Fold]:
+        """The last folds, which in time order are the largest, each with a stratified sample of its rows."""
+        rng = np.random.default_rng(self._judge.seed)
+        return [
+            (self._sample(train, effort.n_rows, rng), self._sample(test, 2 * effort.n_rows, rng))
+            for train, test in self._judge.folds[-effort.n_folds :]
+        ]
+
+    def _sample(self, rows: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+        if len(rows) <= size:
+            return rows
+        y = self._data.y[rows]
+        strata = y if self._data.task == "classes" and y.ndim == 1 else np.zeros(len(rows))
+        samples = []
+        for label in np.unique(strata):
+            members = rng.permutation(rows[strata == label])
+            samples.append(members[: max(len(members) * size // len(rows), 10)])
+        return np.sort(np.concatenate(samples))

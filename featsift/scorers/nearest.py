@@ -1,0 +1,186 @@
+"""The nearest reference rows of a few query rows, in float32: one small matrix product and a selection.
+
+Rows are ordered by *remoteness*, |r|²/2 - q·r, which is half the squared distance less a constant of the query.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from featsift.jit import kernel
+from featsift.scorers.simd import (
+    FLOATS,
+    at_most,
+    bits_of_double,
+    count_bits,
+    double_from_bits,
+    lesser,
+    load,
+    load_splat,
+    lowest_bit,
+    multiply_add,
+    splat,
+    store,
+)
+
+# 5 queries by 2 vectors of references: ten accumulators fill the multipliers and fit in 16 registers.
+QUERIES = 5
+TILE = 2 * FLOATS
+CHUNK = 4 * FLOATS
+# Rows of a matrix are padded to a multiple of this, whatever the CPU.
+PADDING = 128
+
+
+class Workspace(NamedTuple):
+    panel: np.ndarray  # the reference rows as (tile, column, TILE), so that the product reads in order
+    half_norms: np.ndarray
+    queries: np.ndarray  # (column, QUERIES), negated
+    remoteness: np.ndarray  # (QUERIES, padded references); padding stays infinite
+    minima: np.ndarray  # of each chunk, lane by lane, then of all even and all odd chunks
+    chunks: np.ndarray
+    rows: np.ndarray
+
+
+@kernel
+def padded(n_rows: int) -> int:
+    return (n_rows + PADDING - 1) // PADDING * PADDING
+
+
+@kernel
+def make_workspace(n_references: int, most_columns: int) -> Workspace:
+    width = padded(n_references)
+    remoteness = np.empty((QUERIES, width), np.float32)
+    for query in range(QUERIES):
+        for row in range(width):
+            remoteness[query, row] = np.inf
+    return Workspace(
+        np.empty(width * most_columns, np.float32),
+        np.empty(width, np.float32),
+        np.empty(QUERIES * most_columns, np.float32),
+        remoteness,
+        np.empty(width // 4 + TILE, np.float32),
+        np.empty(width // CHUNK + 1, np.int32),
+        np.empty(width, np.int32),
+    )
+
+
+@kernel
+def pack_references(
+    matrix: np.ndarray, columns: np.ndarray, first: int, n_references: int, work: Workspace
+) -> None:
+    """Take rows `first` onwards of these columns of `matrix`, which is (column, padded rows)."""
+    panel, half_norms = work.panel, work.half_norms
+    n_tiles = (n_references + TILE - 1) // TILE
+    for row in range(len(half_norms)):
+        half_norms[row] = 0.0 if row < n_references else np.inf
+    half = splat(np.float32(0.5))
+    for place in range(len(columns)):
+        source = columns[place] * matrix.shape[1] + first
+        for tile in range(n_tiles):
+            row, target = tile * TILE, (tile * len(columns) + place) * TILE
+            low, high = load(matrix, source + row), load(matrix, source + row + FLOATS)
+            store(panel, target, low)
+            store(panel, target + FLOATS, high)
+            store(half_norms, row, multiply_add(low * half, low, load(half_norms, row)))
+            store(half_norms, row + FLOATS, multiply_add(high * half, high, load(half_norms, row + FLOATS)))
+
+
+@kernel
+def measure_remoteness(
+    matrix: np.ndarray, columns: np.ndarray, rows: np.ndarray, n_references: int, work: Workspace
+) -> None:
+    """Fill `work.remoteness` for up to QUERIES `rows` of `matrix`, against the packed references."""
+    panel, half_norms, queries, out = work.panel, work.half_norms, work.queries, work.remoteness
+    n_columns, width = len(columns), out.shape[1]
+    for place in range(n_columns):
+        for query in range(QUERIES):
+            queries[place * QUERIES + query] = -matrix[columns[place], rows[min(query, len(rows) - 1)]]
+    for row in range(0, n_references, TILE):
+        a0 = a1 = a2 = a3 = a4 = load(half_norms, row)
+        b0 = b1 = b2 = b3 = b4 = load(half_norms, row + FLOATS)
+        for place in range(n_columns):
+            at = row * n_columns + place * TILE
+            low, high = load(panel, at), load(panel, at + FLOATS)
+            value = load_splat(queries, place * QUERIES)
+            a0, b0 = multiply_add(value, low, a0), multiply_add(value, high, b0)
+            value = load_splat(queries, place * QUERIES + 1)
+            a1, b1 = multiply_add(value, low, a1), multiply_add(value, high, b1)
+            value = load_splat(queries, place * QUERIES + 2)
+            a2, b2 = multiply_add(value, low, a2), multiply_add(value, high, b2)
+            value = load_splat(queries, place * QUERIES + 3)
+            a3, b3 = multiply_add(value, low, a3), multiply_add(value, high, b3)
+            value = load_splat(queries, place * QUERIES + 4)
+            a4, b4 = multiply_add(value, low, a4), multiply_add(value, high, b4)
+        for query, (low, high) in enumerate(((a0, b0), (a1, b1), (a2, b2), (a3, b3), (a4, b4))):
+            store(out, query * width + row, low)
+            store(out, query * width + row + FLOATS, high)
+
+
+@kernel
+def _upper_bound(remoteness: np.ndarray, query: int, k: int, minima: np.ndarray) -> np.float32:
+    """A value that at least `k` entries do not exceed: the k-th least of the lanes' minima."""
+    width = remoteness.shape[1]
+    even = odd = splat(np.float32(np.inf))
+    for row in range(0, width, CHUNK):
+        at = query * width + row
+        least = lesser(
+            lesser(load(remoteness, at), load(remoteness, at + FLOATS)),
+            lesser(load(remoteness, at + 2 * FLOATS), load(remoteness, at + 3 * FLOATS)),
+        )
+        store(minima, row // 4, least)
+        even, odd = odd, lesser(even, least)
+    store(minima, width // 4, even)
+    store(minima, width // 4 + FLOATS, odd)
+    bound = np.float32(3e38)
+    for lane in range(width // 4, width // 4 + TILE):
+        value = load_splat(minima, lane)
+        enough = count_bits(at_most(even, value) | at_most(odd, value) << FLOATS) >= k
+        bound = min(bound, minima[lane] if enough else bound)
+    return bound
+
+
+@kernel
+def shortlist(work: Workspace, query: int, k: int, slack: float) -> int:
+    """Put in `work.rows`, in order, a few rows that include all within `slack` of the k least remote."""
+    remoteness, minima, chunks, rows = work.remoteness, work.minima, work.chunks, work.rows
+    width = remoteness.shape[1]
+    bound = splat(np.float32(_upper_bound(remoteness, query, k, minima) + slack))
+    n_chunks = 0
+    for chunk in range(width // CHUNK):  # no branch: which chunks hold a neighbour cannot be predicted
+        chunks[n_chunks] = chunk
+        n_chunks += at_most(load(minima, chunk * FLOATS), bound) != 0
+    count = 0
+    for index in range(n_chunks):
+        start = chunks[index] * CHUNK
+        hits = 0
+        for part in range(0, CHUNK, FLOATS):
+            hits |= at_most(load(remoteness, query * width + start + part), bound) << part
+        while hits:
+            rows[count] = start + lowest_bit(hits)
+            count += 1
+            hits &= hits - 1
+    return count
+
+
+@kernel
+def tag_mask(n_rows: int) -> int:
+    """The low bits of a double that can hold a row's number."""
+    mask = 1
+    while mask < n_rows:
+        mask = 2 * mask + 1
+    return mask
+
+
+@kernel
+def tagged(distance: float, row: int, mask: int) -> float:
+    """A distance and its row as one number, which sorts by distance and then by row."""
+    return double_from_bits(bits_of_double(distance) & ~mask | row)
+
+
+@kernel
+def keep_least(least: np.ndarray, value: float) -> None:
+    """Insert `value` into the sorted `least` and drop the greatest, without a branch."""
+    for place in range(len(least)):
+        held = least[place]
+        least[place] = held if held < value else value
+        value = held if held > value else value

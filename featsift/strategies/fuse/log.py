@@ -1,0 +1,37 @@
+"""What iterations leave behind. A tree, the global RAVE and every output are functions of this log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from featsift.data.ragged import Ragged
+
+
+@dataclass(frozen=True)
+class Log:
+    subsets: Ragged  # each iteration's units, in the order in which they were chosen
+    depths: np.ndarray  # int32: how many of them the tree chose
+    stopped: np.ndarray  # bool: whether the tree then played the stopping feature
+    rewards: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    @classmethod
+    def joined(cls, logs: Sequence["Log"]) -> "Log":
+        return cls(
+            Ragged.joined([log.subsets for log in logs]),
+            np.concatenate([log.depths for log in logs]),
+            np.concatenate([log.stopped for log in logs]),
+            np.concatenate([log.rewards for log in logs]),
+        )
+
+    def to_arrow(self) -> pa.RecordBatch:
+        columns = [self.subsets.to_arrow(), self.depths, self.stopped, self.rewards]
+        return pa.record_batch(columns, names=["subset", "depth", "stopped", "reward"])
+
+    @classmethod
+    def from_arrow(cls, batch: pa.RecordBatch) -> "Log":
+        return cls(Ragged.from_arrow(batch["subset"]), *(np.array(column) for column in batch.columns[1:]))

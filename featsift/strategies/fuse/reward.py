@@ -1,0 +1,132 @@
+"""The k-NN AUC reward: how well a few rows' targets are ranked by the mean target of their neighbours."""
+
+import numpy as np
+
+from featsift.jit import kernel, vector_kernel
+from featsift.scorers.nearest import (
+    PADDING,
+    QUERIES,
+    Workspace,
+    measure_remoteness,
+    pack_references,
+    keep_least,
+    shortlist,
+    tagged,
+)
+from featsift.scorers.simd import bits_of_double
+from featsift.strategies.fuse.chance import below
+from featsift.strategies.fuse.reward_data import RewardData
+
+# A float32 widened to a double leaves this much room for a row's number.
+_ROW_BITS = (1 << 24) - 1
+
+
+@kernel
+def design_columns(data: RewardData, units: np.ndarray, columns: np.ndarray) -> int:
+    """Put the forced columns and those of `units` in `columns`, and return how many they are."""
+    count = 0
+    for column in data.forced:
+        columns[count] = column
+        count += 1
+    for unit in units:
+        for place in range(data.unit_starts[unit], data.unit_starts[unit + 1]):
+            columns[count] = data.unit_columns[place]
+            count += 1
+    return count
+
+
+@kernel
+def draw_rows(data: RewardData, state: np.ndarray, queries: np.ndarray) -> int:
+    """Fill `queries` from each stratum without repeats (Floyd's method); return the window's first row."""
+    filled = 0
+    for stratum in range(len(data.stratum_draws)):
+        start, begun = data.stratum_starts[stratum], filled
+        size = data.stratum_starts[stratum + 1] - start
+        for last in range(size - data.stratum_draws[stratum], size):
+            row = data.stratum_rows[start + below(state, last + 1)]
+            repeated = False
+            for earlier in range(begun, filled):
+                repeated |= queries[earlier] == row
+            queries[filled] = data.stratum_rows[start + last] if repeated else row
+            filled += 1
+    return PADDING * below(state, (len(data.weights) - data.n_references) // PADDING + 1)
+
+
+@kernel
+def _densify(data: RewardData, columns: np.ndarray) -> np.ndarray:
+    """These columns of a sparse table as a matrix; `columns` is renumbered to match it."""
+    matrix = np.zeros((len(columns), data.matrix.shape[1]), np.float32)
+    for place in range(len(columns)):
+        for entry in range(data.sparse_starts[columns[place]], data.sparse_starts[columns[place] + 1]):
+            matrix[place, data.sparse_rows[entry]] = data.sparse_values[entry]
+        columns[place] = place
+    return matrix
+
+
+@vector_kernel
+def concordance(truth: np.ndarray, votes: np.ndarray, weights: np.ndarray, tie_credit: float) -> float:
+    """The weighted share of pairs with unequal `truth` that `votes` orders rightly; NaN if there are none."""
+    right = total = 0.0
+    for i in range(len(truth)):
+        for j in range(len(truth)):
+            pair = weights[i] * weights[j] if truth[i] < truth[j] else 0.0
+            credit = tie_credit if votes[i] == votes[j] else 0.0
+            right += pair * (1.0 if votes[i] < votes[j] else credit)
+            total += pair
+    return right / total
+
+
+@kernel
+def _mean_concordance(data: RewardData, queries: np.ndarray, votes: np.ndarray) -> float:
+    truth, weights = np.empty(len(queries)), np.empty(len(queries))
+    total, counted = 0.0, 0
+    for target in range(len(votes)):
+        for query in range(len(queries)):
+            truth[query], weights[query] = data.targets[queries[query], target], data.weights[queries[query]]
+        value = concordance(truth, votes[target], weights, data.tie_credit)
+        if not np.isnan(value):
+            total += value
+            counted += 1
+    return total / counted if counted else 0.5
+
+
+@kernel
+def _find_nearest(work: Workspace, slot: int, nearest: np.ndarray) -> int:
+    """Fill `nearest` with tagged rows; return how many, which is fewer only if the other rows are barred."""
+    for place in range(len(nearest)):
+        nearest[place] = np.inf
+    count = shortlist(work, slot, len(nearest), 0.0)
+    for place in range(count):
+        row = np.int64(work.rows[place])
+        keep_least(nearest, tagged(np.float64(work.remoteness[slot, row]), row, np.int64(_ROW_BITS)))
+    return min(count, len(nearest))
+
+
+@kernel
+def knn_auc(data: RewardData, columns: np.ndarray, queries: np.ndarray, first: int, work: Workspace) -> float:
+    """The reward of these design columns, with neighbours from the window that starts at row `first`."""
+    if len(columns) == 0:
+        return 0.5
+    matrix = data.matrix if len(data.matrix) else _densify(data, columns)
+    pack_references(matrix, columns, first, data.n_references, work)
+    votes = np.zeros((data.targets.shape[1], len(queries)))
+    nearest = np.empty(data.k)
+    for query in range(len(queries)):
+        slot = query % QUERIES
+        if slot == 0:
+            measure_remoteness(matrix, columns, queries[query : query + QUERIES], data.n_references, work)
+        group = data.group_of[queries[query]]
+        for member in range(data.group_starts[group], data.group_starts[group + 1]):
+            row = data.group_rows[member] - first
+            if 0 <= row < data.n_references:
+                work.remoteness[slot, row] = np.inf
+        found = _find_nearest(work, slot, nearest)
+        for target in range(len(votes)):
+            vote = weight = 0.0
+            for place in range(found):
+                row = first + (bits_of_double(nearest[place]) & _ROW_BITS)
+                vote += data.weights[row] * data.targets[row, target]
+                weight += data.weights[row]
+            # In float32, the same neighbours in another order give the same vote.
+            votes[target, query] = np.float32(vote / weight) if found else 0.0
+    return _mean_concordance(data, queries, votes)
