@@ -9,7 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featsift.data.dates import AmbiguousDates, parse_dates
-from featsift.data.numerals import GAPS, GAPS_AMONG_NUMBERS, decimal_mark, parse_numbers, reads_two_ways
+from featsift.data.numerals import (
+    GAPS,
+    GAPS_AMONG_NUMBERS,
+    decimal_mark,
+    parse_numbers,
+    reads_two_ways,
+    without_unit,
+)
 from featsift.data.readers.raw import FITS_FLOAT32, RawTable
 from featsift.data.source import TableSource
 from featsift.errors import InputError
@@ -126,15 +133,16 @@ def _as_numbers(words: _Words, source: TableSource, forced: bool) -> Typed | Non
     true, false = words.among(("true",)), words.among(("false",))
     if (true | false | words.blank).all() and (forced or (true | false).any() or not len(true)):
         return Typed("number", words.spread(np.where(words.blank, np.nan, true), np.nan), true_false=True)
-    sample = words.distinct.take(np.arange(0, len(true), len(true) // CELLS_TO_JUDGE_BY + 1)).to_pylist()
+    bare = without_unit(words.distinct)
+    sample = bare.take(np.arange(0, len(true), len(true) // CELLS_TO_JUDGE_BY + 1)).to_pylist()
     mark = source.decimal or decimal_mark(sample) or words.raw.decimal
-    values = parse_numbers(words.distinct, mark or ".")
+    values = parse_numbers(bare, mark or ".")
     good = ~np.isnan(values)
     if not (forced or words.mostly(good)):
         return None
     unsure = [word for word in sample if "," in word and reads_two_ways(word)]
     if mark is None and unsure:
-        cell = words.cells(words.among((unsure[0],)), most=1)
+        cell = words.cells(pc.equal(bare, unsure[0]).to_numpy(zero_copy_only=False), most=1)
         raise InputError(
             f"In column {words.name!r} of {words.raw.path}, the comma of {cell} may mark decimals or "
             "thousands. Give the decimal mark: --decimal , or --decimal ."

@@ -36,6 +36,15 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
+def without_unit(words: pa.Array) -> pa.Array:
+    """From 12 kg to 12, if every word that starts with a number ends in that same unit."""
+    numbers = words.filter(pc.match_substring_regex(words, r"^[-+]?[.,]?\d"))
+    units = pc.extract_regex(numbers, r"^[-+]?[\d.,]+(?P<unit> [\pL°][\pL/²³]*)$")
+    if units.null_count or len(found := units.field("unit").unique()) != 1:
+        return words
+    return pc.replace_substring(words, found[0].as_py(), "")
+
+
 def parse_numbers(words: pa.Array, decimal: str) -> np.ndarray:
     """Each word as a number, NaN where it is none. Takes thousands marks, money, per cent and (1.5)."""
     words = pc.utf8_lower(words)

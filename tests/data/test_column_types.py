@@ -64,6 +64,13 @@ def test_none_is_a_level_and_na_can_be_made_one(tmp_path):
     assert "NA" in load(path, categorical=["x"]).data.X["x"].cat.categories
 
 
+def test_one_unit_is_dropped_but_two_are_not_mixed(tmp_path):
+    np.testing.assert_array_equal(
+        load(column_file(tmp_path, ["1.5 kg", "", "12 kg"])).data.X["x"], [1.5, np.nan, 12]
+    )
+    assert load(column_file(tmp_path, ["1.5 kg", "300 g", "12 kg"])).kinds["x"] == "category"
+
+
 def test_a_number_as_a_gap(tmp_path):
     table = load(column_file(tmp_path, [1, -999.0, 3]), missing=["-999"])
     np.testing.assert_array_equal(table.data.X["x"], [1, np.nan, 3])
