@@ -19,17 +19,22 @@ class Settings(BaseModel):
             raise InputError(self._explain(error)) from None
 
     @classmethod
+    def _title(cls) -> str:
+        return cls.__name__
+
+    @classmethod
     def _explain(cls, error: ValidationError) -> str:
         first = error.errors()[0]
+        reason = first["msg"].removeprefix("Value error, ")
         if not first["loc"]:
-            return f"{cls.__name__}: {first['msg'].removeprefix('Value error, ')}"
+            return reason
         key = str(first["loc"][0])
         if first["type"] == "extra_forbidden":
             remedy = suggestion(key, cls.model_fields, most=20) if cls.model_fields else "It takes none."
-            return f"{cls.__name__} has no setting {key!r}. {remedy}"
+            return f"{cls._title()} has no setting {key!r}. {remedy}"
         if first["type"] == "missing":
-            return f"{cls.__name__} needs the setting {key!r}."
-        return f"Bad value {first['input']!r} for the setting {key!r} of {cls.__name__}. {first['msg']}."
+            return f"{cls._title()} needs the setting {key!r}."
+        return f"Bad value {first['input']!r} for the setting {key!r} of {cls._title()}. {reason}."
 
     # scikit-learn's protocol, so that a grid search can reach `strategy__n_trees`.
     def get_params(self, deep: bool = True) -> dict[str, Any]:

@@ -63,37 +63,45 @@ def _counted_folds(count: int, data: Dataset, seed: int | None) -> list[Fold]:
     if data.time is not None:
         return _time_folds(count, data)
     stratified = data.classes is not None
+    groups = np.arange(data.n_rows) if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
+    what = "rows" if data.groups is None else "groups"
+    testable = np.ones(data.n_rows, dtype=bool)
     if stratified:
-        count = _folds_for_rarest_class(count, data)
-    units, what = (data.n_rows, "rows") if data.groups is None else (len(np.unique(data.groups)), "groups")
-    if units < count:
-        raise InputError(f"{count} folds need at least {count} {what}, but there are {units}. Lower cv.")
+        testable, most, why = _testable_classes(data, groups, what)
+    else:  # R² needs two test rows
+        most, why = min(groups.max() + 1, data.n_rows // 2), f"There are only {groups.max() + 1} {what}"
+    if most < 2:
+        raise InputError(f"{why}: too few to cross-validate. Give more {what}.")
+    if most < count:
+        warnings.warn(f"{why}, so {most} folds are used instead of {count}.", stacklevel=2)
     if data.groups is None:
         kind = StratifiedKFold if stratified else KFold
     else:
         kind = StratifiedGroupKFold if stratified else GroupKFold
-    splitter = kind(count, shuffle=seed is not None, random_state=seed)
-    return list(splitter.split(np.empty((data.n_rows, 0)), data.y, data.groups))
+    splitter = kind(min(count, int(most)), shuffle=seed is not None, random_state=seed)
+    rows, others = np.flatnonzero(testable), np.flatnonzero(~testable)
+    labels = np.unique(data.y[rows], return_inverse=True)[1] if stratified else None
+    splits = splitter.split(rows, labels, None if data.groups is None else groups[rows])
+    return [(np.sort(np.append(rows[train], others)), rows[test]) for train, test in splits]
 
 
-def _folds_for_rarest_class(count: int, data: Dataset) -> int:
-    labels, codes, sizes = np.unique(data.y, return_inverse=True, return_counts=True)
-    what = "row"
-    if data.groups is not None:
-        pairs = np.unique(np.column_stack([codes, np.unique(data.groups, return_inverse=True)[1]]), axis=0)
-        sizes, what = np.bincount(pairs[:, 0]), "group"
-    if sizes.min() < 2:
+def _testable_classes(data: Dataset, groups: np.ndarray, what: str) -> tuple[np.ndarray, int, str]:
+    """The rows that can be tested, the most folds in which each of their classes is, and why no more."""
+    labels, codes = np.unique(data.y, return_inverse=True)
+    sizes = np.bincount(np.unique(codes * len(groups) + groups) // len(groups))
+    lone = f"Class {listing(labels[sizes < 2].tolist())} has only one {what[:-1]}"
+    testable = ~np.isin(groups, groups[sizes[codes] < 2])
+    if len(np.unique(codes[testable])) < 2 or testable.mean() < 0.5:
         raise InputError(
-            f"Class {listing(labels[sizes < 2].tolist())} has only one {what}, so it cannot be both learnt "
-            "and tested. Drop or merge it; if the target is a quantity, use a regressor (--task regression)."
+            f"{lone}, so it cannot be both learnt and tested. Drop or merge it; if the target is a quantity, "
+            "use a regressor (--task regression)."
         )
-    if sizes.min() < count:
-        warnings.warn(
-            f"Class {labels[sizes.argmin()].item()!r} has only {sizes.min()} {what}s, so {sizes.min()} "
-            f"folds are used instead of {count}.",
-            stacklevel=2,
-        )
-    return min(count, int(sizes.min()))
+    if not testable.all():
+        warnings.warn(f"{lone}, so it is learnt but never tested.", stacklevel=2)
+    sizes = np.bincount(np.unique((codes * len(groups) + groups)[testable]) // len(groups)).astype(float)
+    sizes[sizes == 0] = np.inf
+    rarest = int(sizes.min())
+    return testable, rarest, f"Class {labels.tolist()[sizes.argmin()]!r} has only {rarest} {what}"
 
 
 def _time_folds(count: int, data: Dataset) -> list[Fold]:

@@ -46,7 +46,7 @@ class Names:
         if found := self.alike(spec):
             return found
         if is_file_of_names(spec):
-            return [name for line in _lines(spec) for name in self.alike(line)]
+            return [name for line in lines_of(spec) for name in self.alike(line)]
         if any(mark in spec for mark in "*?["):
             for flags in (re.NOFLAG, re.IGNORECASE):
                 if found := list(filter(re.compile(fnmatch.translate(spec), flags).match, self.names)):
@@ -68,7 +68,7 @@ class Names:
             if self.alike(spec):
                 found.append(self.one(spec, option))
             elif is_file_of_names(spec):
-                found += [self.one(line, f"{option} {spec}") for line in _lines(spec)]
+                found += [self.one(line, f"{option} {spec}") for line in lines_of(spec)]
             elif matches := self.matching(spec):
                 found += matches
             else:
@@ -85,5 +85,5 @@ class Names:
         return InputError(f"{self.path} has no column {name!r} ({option}). {hint}")
 
 
-def _lines(path: str) -> list[str]:
+def lines_of(path: str) -> list[str]:
     return [line for line in read_text(path)[0].decode().splitlines() if line.strip()]

@@ -154,9 +154,8 @@ def _unsupported_steps(before: list[Any], model: Any, data: Dataset) -> str | No
 def _unsupported_parameter(model: Any, kernel: _Kernel) -> str | None:
     defaults, free = type(model)().get_params(), {**_HARMLESS, **kernel.free}
     for key, value in model.get_params().items():
-        if np.isscalar(value) or value is None:
-            if value == defaults[key]:
-                continue
+        if (np.isscalar(value) or value is None) and value == defaults[key]:
+            continue
         test = free.get(key, lambda value: False)
         if test is not None and not test(value):
             return f"the compiled {kernel.name} does not take {key}={value!r}"

@@ -77,3 +77,10 @@ def _pruned(wanted: Any, columns: list[int], names: Sequence[str]) -> Any:
     by_name = [one for one in wanted if isinstance(one, str) and (one in present or one not in names)]
     positions = [one % len(names) for one in wanted if not isinstance(one, str)]
     return by_name + [place[one] for one in positions if one in place]
+
+
+def parts_of(thing: Any) -> list[Any]:
+    """An estimator or scorer, and what it is made of, at any depth."""
+    if hasattr(thing, "get_params"):
+        return [thing, *thing.get_params().values()]
+    return [thing, *getattr(thing, "__dict__", {}).values()]

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import metrics
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, make_scorer
 
 from featsift.data.dataset import Dataset
 from featsift.data.folds import Fold
@@ -16,10 +17,28 @@ from featsift.scorers.estimators import clone_for_columns, weight_keyword
 from featsift.scorers.protocol import Effort, FoldScores, Judge, Subsets
 
 _TRACEBACK_FRAMES = 6
+_ABOUT_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision")
 
 
 def featureless_model(data: Dataset) -> Any:
     return DummyClassifier() if data.task == "classes" else DummyRegressor()
+
+
+def positive_class(classes: np.ndarray, scoring: Any) -> int:
+    """Its place among two sorted classes: the last, except that F1 and its kin take a label 1 if there is one."""
+    return 0 if scoring in _ABOUT_ONE_CLASS and classes.tolist()[0] == 1 else 1
+
+
+def scorer_for(estimator: Any, scoring: Any, data: Dataset) -> Any:
+    """scikit-learn's, which would refuse F1 and its kin where no label is 1."""
+    classes = data.classes
+    if scoring in _ABOUT_ONE_CLASS and classes is not None and len(classes) == 2:
+        label = classes.tolist()[positive_class(classes, scoring)]
+        if scoring == "average_precision":
+            responses = ("decision_function", "predict_proba")
+            return make_scorer(metrics.average_precision_score, response_method=responses, pos_label=label)
+        return make_scorer(getattr(metrics, f"{scoring}_score"), pos_label=label)
+    return check_scoring(estimator, scoring)
 
 
 def takes_weights(scorer: Any) -> bool:
@@ -30,7 +49,7 @@ def takes_weights(scorer: Any) -> bool:
 class GeneralScorer:
     def __init__(self, data: Dataset, judge: Judge) -> None:
         self._data, self._judge = data, judge
-        self._scorer = check_scoring(judge.estimator, judge.scoring)
+        self._scorer = scorer_for(judge.estimator, judge.scoring, data)
         self._weighs = data.weights is not None and takes_weights(self._scorer)
 
     def score(self, subsets: Subsets) -> FoldScores:
@@ -51,14 +70,15 @@ class GeneralScorer:
 
     def _cross_validate(self, columns: np.ndarray, folds: list[Fold]) -> np.ndarray:
         data = self._data
-        X = take_columns(data.X, columns) if len(columns) else np.zeros((data.n_rows, 1))
+        X: Any = take_columns(data.X, columns) if len(columns) else np.zeros((data.n_rows, 1))
         X = X.tocsr() if sparse.issparse(X) else X
         values = np.empty(len(folds))
         for number, (train, test) in enumerate(folds):
-            if len(columns):
-                model = clone_for_columns(self._judge.estimator, columns, data.names)
-            else:
-                model = featureless_model(data)
+            model = (
+                clone_for_columns(self._judge.estimator, columns, data.names)
+                if len(columns)
+                else featureless_model(data)
+            )
             fit_weights, score_weights = {}, {}
             if data.weights is not None:
                 keyword = weight_keyword(model)

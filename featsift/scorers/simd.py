@@ -9,18 +9,19 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numba
 from llvmlite import binding, ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba import extending, types
+from numba.core import cgutils, config
+from numba.extending import models, overload, register_model
 
-_FEATURES = numba.config.CPU_FEATURES
+_FEATURES = vars(config)["CPU_FEATURES"]
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
 _BITS = 512 if "+avx512f" in _FEATURES else 256
 FLOATS = _BITS // 32
 DOUBLES = _BITS // 64
+
+intrinsic: Callable[[Any], Any] = extending.intrinsic  # callers leave out the first argument
 
 _INDEX = ir.IntType(32)
 _WORD = ir.IntType(64)

@@ -21,7 +21,7 @@ class Exhaustive(Strategy):
 
     def check(self, problem: Problem, data: Dataset) -> None:
         count = self.expected_evals(problem)
-        if count > MOST_SUBSETS and problem.max_evals is None:
+        if count > MOST_SUBSETS and problem.max_evals is None and not problem.timed:
             amount = f"{count:,}" if count < COUNTLESS else f"over {COUNTLESS:,}"
             raise InputError(
                 f"An exhaustive search would score {amount} subsets, and the limit is {MOST_SUBSETS:,}. "

@@ -109,6 +109,8 @@ class Problem:
     max_evals: int | None = None
     # With `tolerance`, a score that is good enough: a search that only grows its subset may stop there.
     good_enough: float | None = None
+    # Whether there is a time limit, which only cuts a search short.
+    timed: bool = False
 
 
 class Strategy(Settings):

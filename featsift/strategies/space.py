@@ -97,7 +97,7 @@ def group_positions(feature_groups: Any, names: Sequence[str]) -> list[list[int]
     groups = [sorted(set(_positions(group, position_of, "feature_groups"))) for group in lists]
     uses = np.bincount([column for group in groups for column in group] or [0])
     if uses.max() > 1:
-        shared = listing(names[column] for column in np.flatnonzero(uses > 1))
+        shared = listing(names[column] for column in np.flatnonzero(uses > 1).tolist())
         raise InputError(
             f"feature_groups: {shared} is in more than one group. Give a list of columns for each group, "
             "and put each column in one at most."

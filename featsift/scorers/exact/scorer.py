@@ -13,7 +13,7 @@ from featsift.data.ragged import Ragged
 from featsift.scorers.exact.columns import DOUBTFUL, EXACT, UNSHARED, FoldView, runs_of
 from featsift.scorers.exact.metrics import CLASS_METRICS, QUANTITY_METRICS, Truth
 from featsift.scorers.exact.model import FoldModel, Training
-from featsift.scorers.general import GeneralScorer
+from featsift.scorers.general import GeneralScorer, positive_class
 from featsift.scorers.protocol import FoldScores, Judge, Subsets
 
 # A design this small is converted once; of a larger one, each task converts only the columns it needs.
@@ -56,10 +56,11 @@ class ExactScorer:
 
     def _prepare_folds(self, kind: type[FoldModel]) -> list[_Fold]:
         data, classes = self._data, self._data.classes
+        y: np.ndarray
         if classes is None:
             y, positive = data.y.reshape(data.n_rows, -1).T.astype(np.float64), 0
         else:
-            y, positive = np.searchsorted(classes, data.y), int(classes[:1].tolist() != [1])
+            y, positive = np.searchsorted(classes, data.y), positive_class(classes, self._recipe.metric)
         weights = np.ones(data.n_rows) if data.weights is None else data.weights
         folds = []
         for train, test in self._judge.folds:

@@ -7,9 +7,9 @@ from featsift.scorers.nearest import (
     PADDING,
     QUERIES,
     Workspace,
+    keep_least,
     measure_remoteness,
     pack_references,
-    keep_least,
     shortlist,
     tagged,
 )

@@ -1,0 +1,67 @@
+"""The best subset of each size, and the rules that pick the answer among them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from featsift.strategies.protocol import Batch, beats, first_best
+
+
+@dataclass(frozen=True)
+class Best:
+    units: np.ndarray
+    score: float
+    fold_scores: np.ndarray
+
+
+def standard_error(fold_scores: Sequence[float] | np.ndarray) -> float:
+    return float(np.std(fold_scores, ddof=1) / np.sqrt(len(fold_scores))) if len(fold_scores) > 1 else 0.0
+
+
+class Front:
+    def __init__(self, n_units: int) -> None:
+        self.by_size: dict[int, Best] = {}
+        self._best_when_added = np.full(n_units, -np.inf)
+        self._last_when_removed = np.full(n_units, np.inf)
+
+    def update(self, batch: Batch, positions: np.ndarray, means: np.ndarray, fold_scores: np.ndarray) -> None:
+        sizes = batch.sizes[positions]
+        for size in np.unique(sizes).tolist():
+            among = np.flatnonzero(sizes == size)
+            best = among[first_best(means[among])]
+            held = self.by_size.get(size)
+            if beats(means[best], held.score if held else -np.inf):
+                self.by_size[size] = Best(
+                    batch.subset(positions[best]), float(means[best]), fold_scores[best].copy()
+                )
+        changes = batch.changes.take(positions)
+        if batch.removes:
+            self._last_when_removed[changes.items] = np.repeat(means, changes.sizes)
+        else:
+            np.maximum.at(self._best_when_added, changes.items, np.repeat(means, changes.sizes))
+
+    def ranking(self) -> np.ndarray:
+        """Units by how many sizes' best subsets hold them: for a greedy search, the order of its path."""
+        held = np.zeros(len(self._best_when_added))
+        for best in self.by_size.values():
+            held[best.units] += 1
+        return np.lexsort((self._last_when_removed, -self._best_when_added, -held))
+
+    def smallest_reaching(self, score: float, max_size: int) -> int | None:
+        sizes = (
+            size for size, best in self.by_size.items() if size <= max_size and not beats(score, best.score)
+        )
+        return min(sizes, default=None)
+
+    def best_size(self, max_size: int) -> int | None:
+        scores = [best.score for size, best in self.by_size.items() if size <= max_size]
+        return self.smallest_reaching(max(scores), max_size) if scores else None
+
+    def one_error_size(self, max_size: int) -> int | None:
+        """The smallest size within one standard error of the best."""
+        size = self.best_size(max_size)
+        if size is None:
+            return None
+        best = self.by_size[size]
+        return self.smallest_reaching(best.score - standard_error(best.fold_scores), max_size)

@@ -1,0 +1,70 @@
+"""Racing: within a step, cheap trials decide which few candidates are scored in full."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from featsift.data.folds import Fold
+from featsift.scorers.protocol import Effort
+from featsift.strategies.protocol import Batch
+
+_FEWEST_ROWS = 2000
+_FEWEST_RUNNERS = 8
+_LONGEST_REST = 4
+
+
+class Race:
+    """Successive halving, with a memory of which single units did badly."""
+
+    def __init__(self, folds: list[Fold], n_units: int) -> None:
+        n_train = max(len(train) for train, _ in folds)
+        if n_train > 2 * _FEWEST_ROWS:
+            sample = Effort(1, max(n_train // 12, _FEWEST_ROWS))
+            self._trials = [(sample, 1 / 8, 4), (Effort(1, n_train), 1 / 40, 2)]
+        else:  # a single fold of a small table says too little
+            few = max(len(folds) * 2 // 5, 1)
+            self._trials = [(Effort(few, n_train), 1 / 6, 3)] if few < len(folds) else []
+        # For adding and for removing: how often in a row a unit was in the worse half, and its steps of rest.
+        self._strikes = np.zeros((2, n_units), dtype=np.int64)
+        self._rest = np.zeros((2, n_units), dtype=np.int64)
+
+    def runners(self, batch: Batch, positions: np.ndarray) -> np.ndarray:
+        """Those of `positions` that are not resting."""
+        units = self._units(batch, positions)
+        if units is None:
+            return positions
+        rest = self._rest[int(batch.removes)]
+        awake = rest[units] == 0
+        rest[units[~awake]] -= 1
+        return positions[awake] if awake.sum() >= _FEWEST_RUNNERS else positions
+
+    def finalists(
+        self, batch: Batch, positions: np.ndarray, try_out: Callable[[np.ndarray, Effort], np.ndarray | None]
+    ) -> np.ndarray:
+        """`try_out` gives the trial scores, or None if the search is over."""
+        entered = len(positions)
+        for number, (effort, share, fewest) in enumerate(self._trials):
+            keep = max(math.ceil(entered * share), fewest)
+            scores = try_out(positions, effort) if len(positions) > keep + 1 else None
+            if scores is None:
+                continue
+            order = positions[np.argsort(-scores, kind="stable")]
+            if number == 0:
+                self._remember(batch, order)
+            positions = np.sort(order[:keep])
+        return positions
+
+    def _remember(self, batch: Batch, order: np.ndarray) -> None:
+        units = self._units(batch, order)
+        if units is not None:
+            strikes, rest = self._strikes[int(batch.removes)], self._rest[int(batch.removes)]
+            good, weak = np.array_split(units, 2)
+            strikes[good] = 0
+            strikes[weak] += 1
+            rest[weak] = np.minimum(strikes[weak], _LONGEST_REST)
+
+    @staticmethod
+    def _units(batch: Batch, positions: np.ndarray) -> np.ndarray | None:
+        changes = batch.changes.take(positions)
+        return changes.items if (changes.sizes == 1).all() else None

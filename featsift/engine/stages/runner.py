@@ -1,0 +1,245 @@
+"""Walking the graph of stages. The tables stay with the workers; the driver follows names and constraints."""
+
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from featsift.data.dataset import Dataset
+from featsift.data.matrix import Matrix
+from featsift.engine.backend import Backend
+from featsift.engine.budget import Interruption
+from featsift.engine.errands import Shipped, await_task
+from featsift.engine.pool import Local, Shared
+from featsift.engine.run_folder import RunFolder
+from featsift.engine.stages.fitted import (
+    FittedStages,
+    Join,
+    Keep,
+    Map,
+    Step,
+    changes_rows,
+    save_transformer,
+    step_from_json,
+    step_to_json,
+)
+from featsift.engine.stages.fitting import FindBags, FitStage, Inspect, head_of, stage_name
+from featsift.errors import InputError
+from featsift.scorers.estimators import parts_of
+
+
+class Column(NamedTuple):
+    name: str
+    # The stage that last changed its values ("" for none) and its place there: equal makers, equal columns.
+    maker: tuple[str, int]
+    origin: int  # the input column whose name it still has, or -1
+
+
+@dataclass(frozen=True)
+class Flow:
+    """The output of a stage."""
+
+    stage: str
+    matrix: Shared
+    data: Dataset  # its X is only a head
+    columns: list[Column]
+    dropped: list[int] = field(default_factory=list)  # input columns, the last to go first
+
+
+class StageRun(NamedTuple):
+    id: str
+    name: str
+    after: list[str]
+    n_in: int
+    n_out: int
+    seconds: float
+
+
+def leaves(stages: Any) -> list[Any]:
+    if stages is None or isinstance(stages, str):
+        return []
+    if isinstance(stages, Pipeline | FeatureUnion):
+        return [leaf for _, child in _children(stages) for leaf in leaves(child)]
+    return [stages]
+
+
+def _children(node: Pipeline | FeatureUnion) -> list[tuple[str, Any]]:
+    return (
+        node.steps
+        if isinstance(node, Pipeline)
+        else [one for one in node.transformer_list if one[1] != "drop"]
+    )
+
+
+def _transform(step: Step, *parts: Matrix) -> Matrix:
+    return step.transform(*parts)
+
+
+class StageRunner:
+    def __init__(
+        self,
+        backend: Backend,
+        folder: RunFolder,
+        interruption: Interruption,
+        forced: set[str],
+        groups: list[list[str]],
+    ) -> None:
+        self._backend, self._pool, self._folder, self._interruption = (
+            backend,
+            backend.pool,
+            folder,
+            interruption,
+        )
+        self._forced, self._groups = forced, groups
+        self._steps: dict[str, tuple[Step, list[str]]] = {}
+        self._runs: dict[str, StageRun] = {}
+        self.notes: list[str] = []
+
+    def run(self, stages: Any, data: Dataset) -> tuple[Flow, FittedStages, list[StageRun]]:
+        columns = [Column(name, ("", place), place) for place, name in enumerate(data.names)]
+        table = Flow("", self._pool.share(data.X), replace(data, X=head_of(data.X)), columns)
+        flow = self._walk(stages, table, "0", 1)
+        # Ids are paths in the graph, and a join's ends in a letter: sorted, each follows its inputs.
+        order = sorted(self._steps, key=lambda name: [part.zfill(6) for part in name.split("-")])
+        return (
+            flow,
+            FittedStages({one: self._steps[one] for one in order}, flow.stage),
+            [self._runs[one] for one in order],
+        )
+
+    def _walk(self, node: Any, flow: Flow, path: str, rivals: int) -> Flow:
+        if node is None or node == "passthrough":
+            return flow
+        if isinstance(node, Pipeline):
+            for number, (_, child) in enumerate(node.steps):
+                flow = self._walk(child, flow, f"{path}-{number}", rivals)
+            return flow
+        return (
+            self._fork(node, flow, path, rivals)
+            if isinstance(node, FeatureUnion)
+            else self._leaf(node, flow, path, rivals)
+        )
+
+    def _leaf(self, transformer: Any, flow: Flow, path: str, rivals: int) -> Flow:
+        name = stage_name(transformer)
+        step, seconds = self._recall(path) or self._fit(transformer, flow, path, rivals)
+        if flow.data.weights is not None and not has_fit_parameter(transformer, "sample_weight"):
+            self.notes.append(f"The stage {name} cannot use weights: there, every row counts the same.")
+        if isinstance(step, Keep):
+            columns = [flow.columns[place] for place in step.columns]
+            dropped = [flow.columns[place].origin for place in step.dropped] + flow.dropped
+        else:
+            origins = {column.name: column.origin for column in flow.columns}
+            columns = [
+                Column(one, (path, place), origins.get(one, -1)) for place, one in enumerate(step.names)
+            ]
+            dropped = flow.dropped
+            if changes_rows(step.transformer):
+                task = FindBags(step.transformer, flow.data, flow.matrix)
+                firsts = await_task(self._pool, task, self._interruption, name)[0]
+                rows = replace(flow.data, X=np.empty((flow.data.n_rows, 0))).rows(firsts)
+                flow = replace(flow, data=replace(rows, X=flow.data.X))
+        return self._apply(step, [flow], path, name, seconds, columns, dropped)
+
+    def _recall(self, path: str) -> tuple[Keep | Map, float] | None:
+        name = f"stage-{path}"
+        if not self._folder.has(f"{name}.json"):
+            return None
+        stored = self._folder.read(f"{name}.json")
+        if stored["kind"] == "map" and not self._folder.has(f"{name}.skops"):
+            return None
+        step = step_from_json(stored, self._folder.path / f"{name}.skops")
+        assert not isinstance(step, Join)
+        return step, stored["seconds"]
+
+    def _fit(self, transformer: Any, flow: Flow, path: str, rivals: int) -> tuple[Keep | Map, float]:
+        place = {column.name: number for number, column in enumerate(flow.columns)}
+        forced = sorted(place[name] for name in self._forced if name in place)
+        groups = [[place[name] for name in group if name in place] for group in self._groups]
+        task = FitStage(
+            transformer, flow.data, flow.matrix, forced, groups, self._backend.threads_for_one_of(rivals)
+        )
+        shared = Shipped(self._pool.share(task, ship=tuple(parts_of(transformer))))
+        return await_task(self._pool, shared, self._interruption, f"the stage {stage_name(transformer)}")
+
+    def _fork(self, union: FeatureUnion, flow: Flow, path: str, rivals: int) -> Flow:
+        branches = _children(union)
+        if union.transformer_weights or not branches or any(map(changes_rows, leaves(union))):
+            raise InputError(
+                "A fork of stages needs a branch, no transformer_weights, and no stage that merges rows."
+            )
+        self._pool.want(rivals * len(branches))
+        with ThreadPoolExecutor(len(branches)) as walkers:
+            walks = [
+                walkers.submit(self._walk, child, flow, f"{path}-{number}", rivals * len(branches))
+                for number, (_, child) in enumerate(branches)
+            ]
+            flows = [walk.result() for walk in walks]
+        every = [
+            (label, column) for (label, _), one in zip(branches, flows, strict=True) for column in one.columns
+        ]
+        first_place: dict[tuple[str, int], int] = {}
+        for place, (_, column) in enumerate(every):
+            first_place.setdefault(column.maker, place)
+        one_table = len({stage for stage, _ in first_place}) == 1
+        picks = [first_place[maker] for maker in (sorted(first_place) if one_table else first_place)]
+        columns, seen = [], Counter[str]()
+        for label, column in (every[place] for place in picks):
+            seen[column.name] += 1
+            columns.append(
+                column if seen[column.name] == 1 else Column(f"{label}__{column.name}", column.maker, -1)
+            )
+        step = Join(picks, [column.name for column in columns])
+        return self._apply(step, flows, f"{path}-joined", "join", 0.0, columns, flows[0].dropped)
+
+    def _apply(
+        self,
+        step: Step,
+        inputs: list[Flow],
+        path: str,
+        name: str,
+        seconds: float,
+        columns: list[Column],
+        dropped: list[int],
+    ) -> Flow:
+        started, after = time.perf_counter(), [one.stage for one in inputs]
+        is_map = isinstance(step, Map)
+        if self._folder.durable and not self._folder.has(f"stage-{path}.json"):
+            if isinstance(step, Map) and not save_transformer(
+                step.transformer, self._folder.path / f"stage-{path}.skops"
+            ):
+                self.notes.append(f"The fitted stage {name} could not be stored; a resume will fit it again.")
+            self._folder.write(f"stage-{path}.json", {**step_to_json(step), "seconds": seconds})
+        shared_step = (
+            self._pool.share(step, ship=tuple(parts_of(step.transformer)))
+            if isinstance(step, Map)
+            else Local(step)
+        )
+        matrix = self._pool.derive(_transform, shared_step, *(one.matrix for one in inputs))
+        if is_map:
+            head = await_task(self._pool, Inspect(matrix), self._interruption, f"the stage {name}")[0]
+            seconds += time.perf_counter() - started
+        else:
+            head = step.transform(*(one.data.X for one in inputs))
+        self._steps[path] = (step, after)
+        self._runs[path] = StageRun(
+            path, name, after, sum(len(one.columns) for one in inputs), len(columns), seconds
+        )
+        data = replace(inputs[0].data, X=head, names=tuple(column.name for column in columns))
+        return Flow(path, matrix, data, columns, dropped)
+
+
+def load_stages(folder: RunFolder, runs: list[StageRun]) -> FittedStages:
+    steps = {
+        run.id: (
+            step_from_json(folder.read(f"stage-{run.id}.json"), folder.path / f"stage-{run.id}.skops"),
+            run.after,
+        )
+        for run in runs
+    }
+    return FittedStages(steps, runs[-1].id if runs else "")

@@ -1,0 +1,41 @@
+"""Holding BLAS and OpenMP to one thread each, so that N workers use N cores and sums keep their order."""
+
+import sys
+import threading
+from contextlib import ExitStack
+from functools import lru_cache
+
+from threadpoolctl import ThreadpoolController
+
+
+@lru_cache(maxsize=1)
+def _controller(n_modules: int) -> ThreadpoolController:
+    """Finding the native libraries takes longer than a small search, so it is redone only after imports."""
+    return ThreadpoolController()
+
+
+def openmp() -> ThreadpoolController:
+    """Its limit belongs to the thread that sets it."""
+    return _controller(len(sys.modules)).select(user_api="openmp")
+
+
+class _SingleBlas:
+    """BLAS's limit is the whole process's: the first user in sets it, and the last one out lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit.enter_context(_controller(len(sys.modules)).limit(limits=1, user_api="blas"))
+            self._users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.close()
+
+
+SINGLE_BLAS = _SingleBlas()
