@@ -4,15 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from featsift.api.assess import assess
     from featsift.api.ranker import Ranker
     from featsift.api.reducer import Reducer
     from featsift.api.search import FeatureSearch
 
 __version__ = "0.1.0"
-__all__ = ["FeatureSearch", "Ranker", "Reducer"]
+__all__ = ["FeatureSearch", "Ranker", "Reducer", "assess"]
 
 # Loaded on first use: scikit-learn and numba take over a second to import.
-_HOMES = {"FeatureSearch": "api.search", "Ranker": "api.ranker", "Reducer": "api.reducer"}
+_HOMES = {
+    "FeatureSearch": "api.search",
+    "Ranker": "api.ranker",
+    "Reducer": "api.reducer",
+    "assess": "api.assess",
+}
 
 
 def __getattr__(name: str) -> Any:

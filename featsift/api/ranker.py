@@ -16,6 +16,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from featsift.api.method_settings import MethodSettings
+from featsift.api.selecting import select_columns
 from featsift.data.dataset import Dataset, Task, make_dataset
 from featsift.data.matrix import with_categories
 from featsift.errors import InputError, listing
@@ -132,15 +133,7 @@ class Ranker(SelectorMixin, MethodSettings):
 
     def transform(self, X: Any) -> Any:
         """The kept columns of `X`, in order and untouched. Frames stay frames; sparse stays sparse."""
-        kept = self.get_support(indices=True)
-        if hasattr(X, "columns"):
-            validate_data(self, X, reset=False, skip_check_array=True)
-            if isinstance(X, pd.DataFrame):
-                return X.iloc[:, kept]
-            return X.select(kept.tolist()) if hasattr(X, "column_names") else X[:, kept.tolist()]
-        formats = ["csr", "csc"]
-        X = validate_data(self, X, reset=False, dtype=None, accept_sparse=formats, ensure_all_finite=False)
-        return X[:, kept]
+        return select_columns(self, X, self.get_support(indices=True))
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self, "ranking_")

@@ -1,0 +1,3 @@
+from featsift.cli import main
+
+main()

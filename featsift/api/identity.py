@@ -1,0 +1,99 @@
+"""What makes two runs the same run: a fingerprint of the data, and the settings as plain values."""
+
+import functools
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xxhash
+from scipy import sparse
+
+from featsift.api.options import Options
+from featsift.data.dataset import Dataset
+
+# Budgets and workers only decide where, and how fast, the same sequence is cut.
+_NOT_IDENTITY = {
+    "max_evals",
+    "max_time",
+    "eval_timeout",
+    "backend",
+    "address",
+    "n_jobs",
+    "run_dir",
+    "verbose",
+}
+_ROWS_AT_A_TIME = 4096
+
+
+def digest(value: Any) -> str:
+    """Of an array, a frame or a sparse matrix, without copying the whole."""
+    hasher = xxhash.xxh3_128(repr(np.shape(value)).encode())
+    if sparse.issparse(value):
+        parts = [value.indptr.astype(np.int64), value.indices.astype(np.int64), value.data]
+    elif isinstance(value, pd.DataFrame):
+        parts = (np.asarray(column) for _, column in value.items())  # type: ignore[assignment]
+    else:
+        parts = (value[first : first + _ROWS_AT_A_TIME] for first in range(0, len(value), _ROWS_AT_A_TIME))  # type: ignore[assignment]
+    for part in parts:
+        if part.dtype.kind in "OUT":
+            hasher.update("\0".join(map(str, part.ravel())).encode(errors="replace"))
+        else:
+            hasher.update(np.ascontiguousarray(part).view(np.uint8).data)
+    return hasher.hexdigest()
+
+
+def fingerprint(data: Dataset) -> dict[str, str]:
+    parts = {
+        "column names": np.array(data.names, dtype=object),
+        "features": data.X,
+        "target": data.y,
+        "groups": data.groups,
+        "weights": data.weights,
+        "time": data.time,
+    }
+    return {"task": data.task} | {name: "" if part is None else digest(part) for name, part in parts.items()}
+
+
+def settings_of(options: Options) -> dict[str, Any]:
+    return {name: describe(value) for name, value in options if name not in _NOT_IDENTITY}
+
+
+def describe(value: Any) -> Any:
+    """Plain values that are equal for equal settings, in any process. Code is known by its name only."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if np.isfinite(value) else str(value)
+    if isinstance(value, np.ndarray | pd.DataFrame) and np.ndim(value):
+        return digest(value)
+    if isinstance(value, Mapping):
+        return {str(key): describe(one) for key, one in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(map(str, value))
+    if isinstance(value, list | tuple | range | pd.Index | pd.Series):
+        return [describe(one) for one in value]
+    if isinstance(value, functools.partial):
+        return describe([value.func, value.args, value.keywords])
+    if hasattr(value, "__qualname__"):
+        return value.__qualname__
+    if hasattr(value, "get_params"):
+        settings = {
+            key: one for key, one in value.get_params(deep=False).items() if key not in ("n_jobs", "verbose")
+        }
+        return {"class": type(value).__qualname__, **describe(_not_default(type(value), settings))}
+    shown = repr(value)
+    return type(value).__qualname__ if " at 0x" in shown else shown
+
+
+def _not_default(kind: type, settings: dict[str, Any]) -> dict[str, Any]:
+    """A later release may add a parameter, and its default must not make the run another."""
+    fields = getattr(kind, "model_fields", None) or inspect.signature(kind).parameters
+    return {
+        key: value
+        for key, value in settings.items()
+        if key not in fields or describe(value) != describe(fields[key].default)
+    }

@@ -1,0 +1,20 @@
+"""The `transform` of our selectors."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import validate_data
+
+
+def select_columns(selector: Any, X: Any, kept: np.ndarray) -> Any:
+    """The kept columns of `X`, untouched. Frames stay frames; sparse stays sparse."""
+    if hasattr(X, "columns"):
+        validate_data(selector, X, reset=False, skip_check_array=True)
+        if isinstance(X, pd.DataFrame):
+            return X.iloc[:, kept]
+        return X.select(kept.tolist()) if hasattr(X, "column_names") else X[:, kept.tolist()]
+    formats = ["csr", "csc"]
+    return validate_data(
+        selector, X, reset=False, dtype=None, accept_sparse=formats, ensure_all_finite=False
+    )[:, kept]

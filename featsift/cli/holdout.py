@@ -1,0 +1,70 @@
+"""The rows that --holdout and --holdout-from keep from the search."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from featsift.cli.preparing import source_of
+from featsift.cli.request import Request
+from featsift.data.dataset import Dataset
+from featsift.data.folds import Fold
+from featsift.data.matrix import take_rows, with_categories
+from featsift.data.table import Table, load_features, load_table
+from featsift.errors import InputError
+
+
+def split_holdout(request: Request, table: Table) -> tuple[Dataset, tuple[Dataset, Fold] | None]:
+    """The rows to search; and, if some are held out, all the rows with which are which."""
+    if sum(map(bool, (request.assess, request.holdout, request.holdout_from))) > 1:
+        raise InputError("--assess, --holdout and --holdout-from each give a held-out score. Choose one.")
+    data = table.data
+    if request.holdout_from:
+        later = _from_time(data, request.holdout_from)
+        fold = np.flatnonzero(~later), np.flatnonzero(later)
+        return data.rows(fold[0]), (data, fold)
+    if not request.holdout:
+        return data, None
+    whole = _with_file(request, table, request.holdout)
+    return data, (whole, (np.arange(data.n_rows), np.arange(data.n_rows, whole.n_rows)))
+
+
+def _from_time(data: Dataset, text: str) -> np.ndarray:
+    if data.time is None:
+        raise InputError("--holdout-from needs to know the rows' times. Add --time COL.")
+    first, last = data.time.min(), data.time.max()
+    try:
+        later = data.time >= (np.datetime64(text) if data.time.dtype.kind == "M" else float(text))
+    except ValueError:
+        raise InputError(
+            f"--holdout-from {text!r} is not a time like those in the table, such as {last}."
+        ) from None
+    if later.all() or not later.any():
+        raise InputError(
+            f"--holdout-from {text} leaves no rows on one side. The times run from {first} to {last}."
+        )
+    return later
+
+
+def _with_file(request: Request, table: Table, path: str) -> Dataset:
+    source, data = replace(source_of(request), path=path, task=table.data.task), table.data
+    if source.labels and not source.key:
+        raise InputError("--holdout needs the target in its own file, or --labels joined by --key.")
+    other = load_table(
+        replace(source, group=None, time=None, include=(), exclude=(), categorical=(), numeric=())
+    )
+    X = take_rows(load_features(source, table.kinds)[0], other.rows)
+    if data.classes is not None and not np.isin(other.data.y, data.classes).any():
+        raise InputError(
+            f"None of the classes in {path} is in {request.source.path}. Spell them the same way."
+        )
+    return Dataset(
+        sparse.vstack([data.X, X], "csc")
+        if sparse.issparse(X)
+        else with_categories(pd.concat([data.X, X], ignore_index=True)),
+        np.concatenate([data.y, other.data.y]),
+        data.names,
+        data.task,
+        weights=None if data.weights is None else np.concatenate([data.weights, other.data.weights]),
+    )

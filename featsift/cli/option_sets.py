@@ -1,0 +1,78 @@
+"""The options that several commands share, each defined once. The table's are in table_options.py."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import typer
+
+from featsift.cli.table_options import table_options
+from featsift.data.source import TableSource
+
+
+def option(panel: str, metavar: str, help: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, metavar=metavar or None, help=help, rich_help_panel=panel, **more)
+
+
+@dataclass(frozen=True)
+class Judging:
+    model: str = "knn"
+    scoring: str | None = None
+    cv: int = 5
+    outer_cv: int = 5
+    repeats: int = 1
+    permutations: int = 0
+
+
+@dataclass(frozen=True)
+class Where:
+    backend: str = "auto"
+    address: str | None = None
+    jobs: int = -1
+    seed: int | None = None  # None means 0, or on resuming the run's own
+
+
+def judge_options(
+    model: Annotated[
+        str, option("Judge", "NAME", "A name from `featsift methods`, or module:object.")
+    ] = "knn",
+    scoring: Annotated[
+        str | None, option("Judge", "NAME", "A scikit-learn name. Default: roc_auc, balanced_accuracy or r2.")
+    ] = None,
+    cv: Annotated[int, option("Judge", "N", "Folds that score a subset.", min=2)] = 5,
+    outer_cv: Annotated[int, option("Judge", "N", "Folds that assess the whole search.", min=2)] = 5,
+    repeats: Annotated[int, option("Judge", "N", "How often to draw the outer folds.", min=1)] = 1,
+    permutations: Annotated[
+        int, option("Judge", "N", "Assess this often with shuffled labels too.", min=0)
+    ] = 0,
+) -> Judging:
+    return Judging(model, scoring, cv, outer_cv, repeats, permutations)
+
+
+def where_options(
+    backend: Annotated[
+        str, option("Where", "NAME", "auto, threads or ray. The answer is the same.")
+    ] = "auto",
+    address: Annotated[
+        str | None, option("Where", "ADDR", "A Ray cluster to join: HOST:PORT or auto.")
+    ] = None,
+    jobs: Annotated[int, option("Where", "N", "Cores to use; -1 for all.")] = -1,
+    seed: Annotated[int | None, option("Where", "N", "Same seed, same answer. Default: 0.", min=0)] = None,
+) -> Where:
+    return Where(backend, address, jobs, seed)
+
+
+Table = Annotated[TableSource, table_options]
+Judge = Annotated[Judging, judge_options]
+Place = Annotated[Where, where_options]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")]
+AsJson = Annotated[bool, option("Output", "", "Print one JSON object instead of text.", "--json")]
+Set = Annotated[
+    list[str] | None,
+    option("Search", "KEY=VALUE", "A setting of the strategy or method; model.KEY for the model.", "--set"),
+]
+NFeatures = Annotated[int | None, option("Search", "K", "Exactly this many features.", min=1)]
+MaxFeatures = Annotated[int | None, option("Search", "K", "At most this many features.", min=1)]
+MaxEvals = Annotated[
+    int | None, option("Budget", "N", "The most subsets to score; for FUSE, iterations.", min=1)
+]
+MaxTime = Annotated[str | None, option("Budget", "TIME", "For the whole command, such as 90s, 10m or 2h.")]

@@ -1,0 +1,74 @@
+"""The progress bar, on standard error. Where that is no terminal, a line now and then."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from numba.core import event
+from rich import progress as rich
+from rich.console import Console
+
+from featsift.engine.search import Progress
+from featsift.report.words import duration, scoring_label, shown_score
+
+_LINE_SECONDS = 10.0
+
+
+class Display(event.Listener):
+    def __init__(self, bar: rich.Progress, scoring: str, deadline: float | None) -> None:
+        self._bar, self._scoring, self._deadline = bar, scoring, deadline
+        self._task = bar.add_task("", total=None, facts="")
+        self._printed = time.monotonic()
+        self._first: tuple[float, int] | None = None
+        self._told_of_compiling = False
+
+    def on_start(self, compilation: event.Event) -> None:
+        if not self._told_of_compiling:
+            self._told_of_compiling = True
+            self._bar.console.print("Compiling, once: later runs start at once.")
+
+    def on_end(self, compilation: event.Event) -> None:
+        pass
+
+    def phase(self, name: str, facts: str = "", done: int = 0, total: int | None = None) -> None:
+        self._bar.tasks[0].total = total  # `update` cannot go back to an unknown total
+        self._bar.update(self._task, description=name, completed=done, facts=facts)
+        if not self._bar.console.is_terminal and time.monotonic() - self._printed > _LINE_SECONDS:
+            self._printed = time.monotonic()
+            print(f"{name}: {facts}", file=sys.stderr)
+
+    def search(self, progress: Progress) -> None:
+        done, total = progress.evaluations, progress.expected
+        if not done:
+            self.phase("Starting", "" if progress.workers else "waiting for a worker")
+            return
+        total = total if total and total >= done else None
+        self._first = self._first or (time.monotonic(), done)
+        rate = (done - self._first[1]) / max(time.monotonic() - self._first[0], 1e-3)
+        facts = [f"{done:,}" + (f" of {total:,}" if total else "")]
+        left = [(total - done) / rate] if total and rate else []
+        left += [max(self._deadline - time.monotonic(), 0)] if self._deadline else []
+        facts += [f"{rate:,.0f}/s" if rate >= 10 else f"{rate:.2g}/s"] if rate else []
+        facts += [f"{duration(min(left))} left"] if left else []
+        if progress.best is not None:
+            scoring = "reward" if progress.is_reward else self._scoring
+            facts.append(f"best {scoring_label(scoring)} {shown_score(progress.best, scoring)}")
+        self.phase("Searching", ", ".join(facts), done, total)
+
+
+@contextmanager
+def showing_progress(scoring: str = "", deadline: float | None = None) -> Iterator[Display]:
+    console = Console(stderr=True, markup=False, highlight=False)
+    columns = [
+        rich.TextColumn("{task.description}", markup=False),
+        rich.BarColumn(20),
+        rich.TextColumn("{task.fields[facts]}", markup=False),
+    ]
+    with rich.Progress(
+        *columns, console=console, transient=True, refresh_per_second=5, disable=not console.is_terminal
+    ) as bar:
+        display = Display(bar, scoring, deadline)
+        with event.install_listener("numba:compile", display):
+            display.phase("Starting")
+            yield display

@@ -1,0 +1,61 @@
+"""rank, reduce and apply."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from featsift.cli.option_sets import AsJson, NFeatures, Place, RunArgument, Set, Table, option
+from featsift.printing import printable
+
+Method = Annotated[str, option("Search", "NAME", "A name from `featsift methods`.")]
+OutFile = Annotated[
+    str, option("Output", "FILE", "The table to write: .csv, .tsv, .parquet, .feather or .xlsx.")
+]
+Keep = Annotated[
+    list[str] | None, option("Output", "COL", "Copy this column too, such as an ID. Repeatable.")
+]
+
+_MOST_SHOWN = 30
+
+
+def rank(source: Table, where: Place, method: Method, settings: Set = None, as_json: AsJson = False) -> str:
+    """Score each column with a filter or an embedded method."""
+    from featsift.cli.transforming import rank_table
+
+    content = rank_table(source, where, method, settings or [])
+    if as_json:
+        return json.dumps(content)
+    names = content["ranking"][: max(_MOST_SHOWN, len(content.get("selected", ())))]
+    lines = [f"{content['features']:,} features by {method}, best first ({content['rows']:,} rows):"]
+    lines += [f"{place:>6}  {content['scores'][name]:>12.5g}  {name}" for place, name in enumerate(names, 1)]
+    lines += [f"The first {len(content['selected']):,} are kept."] if "selected" in content else []
+    lines += ["For the rest, add --json."] if len(names) < content["features"] else []
+    return "\n".join(map(printable, lines))
+
+
+def reduce(
+    source: Table,
+    method: Method,
+    out: OutFile,
+    components: Annotated[int | None, option("Search", "K", "How many features to make.", min=1)] = None,
+    settings: Set = None,
+    keep: Keep = None,
+) -> str:
+    """Make new features from a table's columns, and write them with the target."""
+    from featsift.cli.transforming import reduce_table
+
+    return reduce_table(source, method, components, settings or [], keep or [], out)
+
+
+def apply(
+    run: RunArgument,
+    data: Annotated[str, typer.Argument(help="A table with the columns that the run uses, in any order.")],
+    out: OutFile,
+    n_features: NFeatures = None,
+    keep: Keep = None,
+) -> str:
+    """Replay a run's fitted stages and its selection on a new file."""
+    from featsift.cli.transforming import apply_run
+
+    return apply_run(run, data, n_features, keep or [], out)

@@ -1,0 +1,79 @@
+"""The phrases that the terminal and the HTML report share."""
+
+from featsift.api.result import Result
+
+_SCORINGS = {
+    "roc_auc": "ROC AUC",
+    "r2": "R²",
+    "f1": "F1",
+    "neg_mean_squared_error": "mean squared error",
+    "neg_root_mean_squared_error": "root mean squared error",
+    "neg_mean_absolute_error": "mean absolute error",
+}
+_SIZE_RULES = {
+    "n_features": "the size that was asked for",
+    "with_size": "the size that was asked for",
+    "tolerance": "the smallest subset within the tolerance of all features",
+    "one_standard_error": "the smallest subset within one standard error of the best",
+    "strategy": "the size that the strategy chose",
+    "best": "the best subset found",
+    "best_so_far": "the nearest to the size that was asked for",
+}
+_STOP_REASONS = {
+    "finished": "ran to its end",
+    "max_evals": "used its budget of evaluations",
+    "max_time": "used its time",
+    "nothing_new": "ran out of new subsets",
+    "interrupted": "was interrupted",
+}
+
+
+def scoring_label(scoring: str) -> str:
+    return _SCORINGS.get(scoring, scoring.removeprefix("neg_").replace("_", " "))
+
+
+def is_loss(scoring: str) -> bool:
+    return scoring.startswith("neg_")
+
+
+def shown_score(score: float, scoring: str) -> str:
+    """scikit-learn negates a loss; people read it as a positive number."""
+    value = -score if is_loss(scoring) else score
+    return f"{value:.4f}" if 0.01 <= abs(value) < 100 or value == 0 else f"{value:.4g}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    return (
+        f"{seconds:.1f} s"
+        if seconds < 120
+        else f"{seconds / 60:.0f} min"
+        if seconds < 7200
+        else f"{seconds / 3600:.1f} h"
+    )
+
+
+def size_phrase(result: Result) -> str:
+    columns = len(result.chosen.features)
+    if columns != result.size:
+        return f"{counted(result.size, 'group')} ({columns:,} of {len(result.order):,} columns)"
+    return f"{columns:,} of {counted(len(result.order), 'feature')}"
+
+
+def size_reason(result: Result) -> str:
+    return _SIZE_RULES[result.size_rule]
+
+
+def stop_phrase(result: Result) -> str:
+    return _STOP_REASONS[result.stop_reason]
+
+
+def task_phrase(result: Result) -> str:
+    if result.positive_class is not None:
+        return f"two classes, with {result.positive_class!r} as the positive one"
+    if result.task == "classes":
+        return f"{len(result.classes)} classes" if result.classes else "several class targets"
+    return "regression"
