@@ -34,7 +34,7 @@ class Display(event.Listener):
     def phase(self, name: str, facts: str = "", done: int = 0, total: int | None = None) -> None:
         self._bar.tasks[0].total = total  # `update` cannot go back to an unknown total
         self._bar.update(self._task, description=name, completed=done, facts=facts)
-        if not self._bar.console.is_terminal and time.monotonic() - self._printed > _LINE_SECONDS:
+        if facts and not self._bar.console.is_terminal and time.monotonic() - self._printed > _LINE_SECONDS:
             self._printed = time.monotonic()
             print(f"{name}: {facts}", file=sys.stderr)
 

@@ -158,10 +158,11 @@ class Dispatcher:
                 task = ScoreTask(self._shared, work.subsets.take(positions))
                 self._submit(task, (work, positions, crashes), expected=each and each * len(positions))
 
+        def finished() -> int:
+            return total - left - sum(len(note[1]) for note in self._flight.values())
+
         top_up()
-        for note, result, seconds in self._landings(
-            lambda: total - left - sum(len(note[1]) for note in self._flight.values())
-        ):
+        for note, result, seconds in self._landings(finished):
             if isinstance(result, WorkerLost):
                 work, positions, crashes = note
                 result = self._give_up(result, crashes + 1, work) if len(positions) == 1 else None
