@@ -54,7 +54,7 @@ def assess(
     run = prepare_run(search, X, y, groups, sample_weight, time)
     nested, folder = Nested(run, cv, repeats, permutations), RunFolder(search.run_dir)
     with recording(run, folder) as (session, record):
-        held_out = nested.execute(session, folder, run.options.max_time)
+        held_out = nested.execute(session, folder, seconds_each=run.options.max_time)
         if folder.has(RESULT):
             record.save(load_result(folder).model_copy(update={"held_out": held_out}))
         else:

@@ -1,240 +1,191 @@
 """Honest scores: the whole selection, stages included, is repeated without the rows that test it."""
 
+import math
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
-from featsift.api.identity import digest
-from featsift.api.options import Options
+from featsift.api.held_out import Trial, check_testable, summarise, try_out
+from featsift.api.identity import digest, fingerprint
 from featsift.api.result import HeldOut
 from featsift.api.running import Run, Selection, Session
+from featsift.api.shuffling import shuffled_target
 from featsift.data.dataset import Dataset
 from featsift.data.folds import Fold, make_folds
-from featsift.data.ragged import Ragged
-from featsift.engine.errands import Shipped, await_task
 from featsift.engine.pool import Shared
 from featsift.engine.run_folder import RunFolder
 from featsift.engine.stages.fitted import changes_rows
 from featsift.engine.stages.fitting import bag_numbers
 from featsift.engine.stages.runner import leaves
-from featsift.engine.worker import Worker
 from featsift.errors import InputError
-from featsift.scorers.choice import choose_scorer
-from featsift.scorers.estimators import parts_of
-from featsift.scorers.protocol import Judge, Subsets
 
 _MOST_SIDE_BY_SIDE = 8
 _BYTES_SIDE_BY_SIDE = 2e9  # each search holds a copy of its training rows
-_FOLD_FILE = "held-out.json"
+_SEARCHING_SHARE = 0.9  # of a fold's time; the rest is for its held-out scores
+_TRIAL_FILE = "held-out.json"
+_NO_SIGNAL = 0
 
 
-@dataclass(frozen=True)
-class _Test:
-    """Fit on a fold's training rows and score on its test rows: the chosen features, and those to compare."""
-
-    data: Shared
-    y: np.ndarray
-    judge: Judge  # of that one fold
-    selection: Selection
-    allowed: np.ndarray
-    compares: bool
-
-    def run(self, worker: Worker) -> dict[str, Any]:
-        data, selection, result = replace(self.data.get(), y=self.y), self.selection, self.selection.result
-        staged, judge, allowed = data, self.judge, self.allowed
-        if not selection.stages.only_select:
-            X, rows = selection.stages.replay(data.columns(selection.inputs).X)
-            staged = replace(
-                data.columns(selection.inputs[:1]).rows(rows), X=X, names=tuple(result.candidates)
-            )
-            if len(rows) < data.n_rows:  # bags: "all features" are then all that describe a bag
-                fold = tuple(np.flatnonzero(np.isin(rows, side)) for side in judge.folds[0])
-                data, judge, allowed = staged, replace(judge, folds=[fold]), np.arange(staged.n_features)  # type: ignore[list-item]
-        place = {name: column for column, name in enumerate(staged.names)}
-        score, error = _score(staged, judge, [place[name] for name in result.chosen.features])
-        if score is None:
-            raise InputError(f"The chosen features cannot be scored on the held-out rows. {error}")
-        scores = {"score": score, "baseline": None, "forced": None, "featureless": None}
-        if self.compares:
-            scores |= {
-                "baseline": _score(data, judge, allowed)[0],
-                "featureless": _score(staged, judge, [])[0],
-            }
-            if result.included:
-                scores["forced"] = _score(staged, judge, [place[name] for name in result.included])[0]
-        return {**scores, "selected": result.selected, "size": result.size, "width": len(result.order)}
+def _recall(folder: RunFolder, key: Any) -> Trial | None:
+    stored = folder.read(_TRIAL_FILE) if folder.has(_TRIAL_FILE) else None
+    return Trial(**stored["trial"]) if stored and stored["key"] == key else None
 
 
-def _score(data: Dataset, judge: Judge, columns: Any) -> tuple[float | None, str]:
-    subsets = Subsets(np.zeros(0, np.int32), Ragged.of([columns]))
-    scores = choose_scorer(data, judge).build(data, judge).score(subsets)
-    return (None, scores.errors[0].splitlines()[-1]) if scores.errors else (float(scores.values[0, 0]), "")
+def _keep(folder: RunFolder, key: Any, trial: Trial) -> None:
+    if folder.durable:
+        folder.write(_TRIAL_FILE, {"key": key, "trial": trial._asdict()})
 
 
-def _test(
-    run: Run, selection: Selection, session: Session, data: Shared, y: np.ndarray, fold: Fold, compares: bool
-) -> dict[str, Any]:
-    judge, pool = replace(run.judge, folds=[fold]), session.backend.pool
-    task = _Test(data, y, judge, selection, run.space.columns(np.arange(run.space.n_units)), compares)
-    ship = (*parts_of(judge.estimator), *parts_of(judge.scoring), *leaves(run.plan.stages))
-    return await_task(pool, Shipped(pool.share(task, ship)), session.interruption, "a held-out score")[0]
-
-
-def score_holdout(run: Run, selection: Selection, session: Session, data: Dataset, fold: Fold) -> HeldOut:
+def score_holdout(
+    run: Run, selection: Selection, session: Session, folder: RunFolder, data: Dataset, fold: Fold
+) -> HeldOut:
     """`data` has the rows that were searched and those that were not, and `fold` says which are which."""
-    started = time.perf_counter()
-    outcome = _test(run, selection, session, session.backend.pool.share(data), data.y, fold, compares=True)
-    return _summarise("holdout", [outcome], [], time.perf_counter() - started)
+    started, key = time.perf_counter(), [selection.result.selected, fingerprint(data.rows(fold[1]))]
+    trial = _recall(folder, key)
+    if trial is None:
+        shared = session.backend.pool.share(data)
+        trial = try_out(run, selection, session, shared, data.y, fold, compares=True)
+        _keep(folder, key, trial)
+    return summarise(run, "holdout", [trial], [], time.perf_counter() - started)
+
+
+class _Split(NamedTuple):
+    name: str
+    y: np.ndarray
+    fold: Fold
+    shuffling: int | None = None  # its number; None for the real labels
 
 
 class Nested:
-    """Nested cross-validation. Making one checks its settings and splits the rows."""
+    """Nested cross-validation. Making one checks its settings and splits the rows.
 
-    def __init__(self, run: Run, cv: Any, repeats: int, permutations: int) -> None:
-        options, data = run.options, run.table
-        for name, value, least in (("repeats", repeats, 1), ("permutations", permutations, 0)):
-            if not isinstance(value, Integral) or value < least:
-                raise InputError(f"{name} is {value!r}. Give a whole number from {least}.")
-        if not (options.cv is None or isinstance(options.cv, Integral) or hasattr(options.cv, "split")):
-            raise InputError(
-                "The search's cv is a list of rows, which outer folds would renumber. Give a splitter."
-            )
-        if repeats > 1 and (data.time is not None or not isinstance(cv, Integral)):
-            raise InputError("repeats reshuffles the rows, so it needs a number as cv, and no time order.")
-        outer = data
-        for stage in leaves(options.stages):
-            if changes_rows(stage) and data.groups is None:
-                outer = replace(data, groups=bag_numbers(stage, data.X, data.names))
-        seed = options.random_state
+    Without `compares`, the scores with all features, the included ones and none are left out.
+    """
+
+    def __init__(self, run: Run, cv: Any, repeats: int, permutations: int, compares: bool = True) -> None:
+        data, seed = run.table, run.options.random_state
+        _check_settings(run, cv, repeats, permutations)
+        cv = list(cv) if isinstance(cv, Iterable) and not isinstance(cv, str) else cv  # it is used again
+        merging = [stage for stage in leaves(run.options.stages) if changes_rows(stage)]
+        bags = bag_numbers(merging[0], data.X, data.names) if merging else None
+        outer = replace(data, groups=bags) if data.groups is None else data
         folds = [
-            fold for n in range(repeats) for fold in make_folds(cv, outer, (seed + n) % 2**32, shuffle=n > 0)
+            fold
+            for repeat in range(repeats)
+            for fold in make_folds(cv, outer, (seed + repeat) % 2**32, shuffle=repeat > 0)
         ]
-        self._run, self._n_real, self._n_shuffled = run, len(folds), len(folds) // repeats
-        self._trials = [(f"fold-{number}", data.y, fold) for number, fold in enumerate(folds)]
+        check_testable(run, data, folds, "In the outer folds")
+        self._run, self._compares, self._permutations = run, compares, permutations
+        self._splits = [_Split(f"fold-{number}", data.y, fold) for number, fold in enumerate(folds)]
         for number in range(permutations):
-            y = shuffled_target(outer, np.random.default_rng([seed, number]))
-            shuffled = make_folds(cv, replace(outer, y=y), seed)
-            self._trials += [(f"shuffled-{number}-{place}", y, fold) for place, fold in enumerate(shuffled)]
+            y = shuffled_target(data.y, data.groups, bags, np.random.default_rng([seed, number]))
+            folds = make_folds(cv, replace(outer, y=y), seed)
+            check_testable(run, replace(data, y=y), folds, "With shuffled labels")
+            self._splits += [
+                _Split(f"shuffled-{number}-{place}", y, fold, number) for place, fold in enumerate(folds)
+            ]
 
     def __len__(self) -> int:
-        return len(self._trials)
+        return len(self._splits)
 
     def execute(
         self,
         session: Session,
         folder: RunFolder,
-        seconds_each: float | None,
-        watch: Callable[[int, int], None] | None = None,
+        *,
+        seconds_each: float | None = None,
+        deadline: float | None = None,
+        watch: Callable[[int, int], None] = lambda done, total: None,
     ) -> HeldOut:
-        """`seconds_each` limits each search as if it had all the workers to itself."""
-        started, data, pool = time.perf_counter(), self._run.table, session.backend.pool
-        at_once = int(
-            min(
-                _MOST_SIDE_BY_SIDE,
-                max(pool.size, session.backend.n_local),
-                max(_BYTES_SIDE_BY_SIDE // _nbytes(data), 1),
-            )
-        )
-        shared, limit = pool.share(data), seconds_each and seconds_each * min(at_once, len(self))
-        with ThreadPoolExecutor(at_once) as drivers:
-            trials = [
-                drivers.submit(self._trial, session, folder, shared, limit, *trial) for trial in self._trials
+        """`seconds_each` limits each search as if it had all the workers to itself; `deadline` ends them all."""
+        started, at_once = time.perf_counter(), self._side_by_side(session)
+        shared = session.backend.pool.share(self._run.table)
+
+        def work(place: int) -> Trial:
+            seconds = seconds_each and seconds_each * at_once
+            if deadline is not None:
+                waves_left = math.ceil((len(self) - place) / at_once)
+                seconds = _SEARCHING_SHARE * (deadline - time.monotonic()) / waves_left
+            own_deadline = None if seconds is None else time.monotonic() + seconds
+            return self._trial(self._splits[place], session, folder, shared, own_deadline)
+
+        trials = _on_threads(work, len(self), at_once, session, watch)
+
+        def of(shuffling: int | None) -> list[Trial]:
+            return [
+                one for one, split in zip(trials, self._splits, strict=True) if split.shuffling == shuffling
             ]
-            try:
-                while (state := wait(trials, timeout=0.1, return_when=FIRST_EXCEPTION)).not_done:
-                    for trial in state.done:
-                        trial.result()
-                    if watch:
-                        watch(len(state.done), len(trials))
-                outcomes = [trial.result() for trial in trials]
-            except BaseException:
-                session.interruption.request(session.interruption.number or 0)  # ends the other searches
-                drivers.shutdown(cancel_futures=True)
-                raise
-        shuffled = np.reshape([one["score"] for one in outcomes[self._n_real :]], (-1, self._n_shuffled))
-        return _summarise(
-            "nested", outcomes[: self._n_real], shuffled.mean(axis=1).tolist(), time.perf_counter() - started
-        )
+
+        shuffled = [float(np.mean([one.score for one in of(number)])) for number in range(self._permutations)]
+        return summarise(self._run, "nested", of(None), shuffled, time.perf_counter() - started)
+
+    def _side_by_side(self, session: Session) -> int:
+        data, workers = self._run.table, max(session.backend.pool.size, session.backend.n_local)
+        size = 12 * data.X.nnz + 1 if sparse.issparse(data.X) else 8 * data.n_rows * data.n_features
+        return max(min(_MOST_SIDE_BY_SIDE, len(self), workers, int(_BYTES_SIDE_BY_SIDE // size)), 1)
 
     def _trial(
-        self,
-        session: Session,
-        parent: RunFolder,
-        shared: Shared,
-        limit: float | None,
-        name: str,
-        y: np.ndarray,
-        fold: Fold,
-    ) -> dict[str, Any]:
-        options: Options = self._run.options
-        folder = parent.child(f"outer/{name}-{digest(np.concatenate(fold))[:8]}")
-        if folder.has(_FOLD_FILE) and (stored := folder.read(_FOLD_FILE))["max_evals"] == options.max_evals:
-            return stored
-        deadline = limit and time.monotonic() + limit
-        run = Run(options, replace(self._run.table, y=y).rows(fold[0]), self._run.set_aside)
-        selection = run.execute(session, folder, deadline)
+        self, split: _Split, session: Session, parent: RunFolder, shared: Shared, deadline: float | None
+    ) -> Trial:
+        options, (train, test) = self._run.options, split.fold
+        folder = parent.child(f"outer/{split.name}-{digest(np.r_[train, -1, test])[:8]}")
+        if trial := _recall(folder, options.max_evals):
+            return trial
+        try:
+            run = Run(options, replace(self._run.table, y=split.y).rows(train), self._run.set_aside)
+            selection = run.execute(session, folder, deadline)
+        except InputError as error:
+            raise InputError(f"On the {len(train):,} training rows of an outer fold: {error}") from error
         if session.interruption.number is not None:
             raise KeyboardInterrupt
-        outcome = _test(run, selection, session, shared, y, fold, compares=name.startswith("fold"))
-        if folder.durable and selection.result.stop_reason != "max_time":
-            folder.write(_FOLD_FILE, {**outcome, "max_evals": options.max_evals})
-        return outcome
+        compares = self._compares and split.shuffling is None
+        trial = try_out(run, selection, session, shared, split.y, split.fold, compares)
+        if selection.result.stop_reason != "max_time":  # or more time would take it further
+            _keep(folder, options.max_evals, trial)
+        return trial
 
 
-def _nbytes(data: Dataset) -> int:
-    return 12 * data.X.nnz + 1 if sparse.issparse(data.X) else 8 * data.n_rows * data.n_features
+def _check_settings(run: Run, cv: Any, repeats: int, permutations: int) -> None:
+    for name, value, least in (("repeats", repeats, 1), ("permutations", permutations, 0)):
+        if not isinstance(value, Integral) or value < least:
+            raise InputError(f"{name} is {value!r}. Give a whole number from {least}.")
+    inner = run.options.cv
+    if not (inner is None or isinstance(inner, Integral) or hasattr(inner, "split")):
+        raise InputError(
+            "The search's cv is a list of rows, which outer folds would renumber. Give a splitter."
+        )
+    if repeats > 1 and (run.table.time is not None or not isinstance(cv, Integral)):
+        raise InputError("repeats reshuffles the rows, so it needs a number as cv, and no time order.")
 
 
-def shuffled_target(data: Dataset, rng: np.random.Generator) -> np.ndarray:
-    """Where each group has one outcome, groups swap outcomes; otherwise rows swap within their group."""
-    if data.groups is None:
-        return rng.permutation(data.y)
-    _, firsts, group = np.unique(data.groups, return_index=True, return_inverse=True)
-    if (data.y == data.y[firsts][group]).all():
-        return rng.permutation(data.y[firsts])[group]
-    y = data.y.copy()
-    y[np.argsort(group, kind="stable")] = data.y[np.lexsort((rng.random(len(group)), group))]
-    return y
-
-
-def stability(subsets: list[list[str]], width: int) -> float | None:
-    """Nogueira, Sechidis and Brown (2018): 1 if the subsets are all the same, about 0 if they are random."""
-    count, mean_share = len(subsets), np.mean([len(subset) for subset in subsets]) / width
-    if count < 2:
-        return None
-    shares = np.array(list(Counter(name for subset in subsets for name in subset).values())) / count
-    variance = count / (count - 1) * (shares * (1 - shares)).sum() / width
-    return float(1 - variance / (mean_share * (1 - mean_share))) if variance else 1.0
-
-
-def _summarise(kind: str, outcomes: list[dict[str, Any]], shuffled: list[float], seconds: float) -> HeldOut:
-    table = pd.DataFrame(outcomes)
-
-    def mean(key: str) -> float | None:
-        return None if table[key].isna().any() else float(table[key].mean())
-
-    score, subsets = float(table["score"].mean()), table["selected"].tolist()
-    counts = Counter(name for subset in subsets for name in subset)
-    return HeldOut(
-        kind=kind,
-        score=score,
-        fold_scores=table["score"].tolist(),
-        spread=float(table["score"].std()) if len(table) > 1 else None,
-        baseline_score=mean("baseline"),
-        forced_score=mean("forced"),
-        featureless_score=mean("featureless"),
-        sizes=table["size"].tolist(),
-        frequencies={name: count / len(table) for name, count in counts.most_common()},
-        stability=stability(subsets, max(table["width"].max(), len(counts))),
-        permutation_scores=shuffled,
-        p_value=(1 + sum(one >= score for one in shuffled)) / (1 + len(shuffled)) if shuffled else None,
-        seconds=seconds,
-    )
+def _on_threads(
+    work: Callable[[int], Trial],
+    count: int,
+    at_once: int,
+    session: Session,
+    watch: Callable[[int, int], None],
+) -> list[Trial]:
+    """The threads only drive the searches; the session's workers score. The first failure ends them all."""
+    interruption = session.interruption
+    with ThreadPoolExecutor(at_once) as drivers:
+        futures = [drivers.submit(work, place) for place in range(count)]
+        try:
+            while True:
+                done, pending = wait(futures, timeout=0.1, return_when=FIRST_EXCEPTION)
+                trials = [future.result() for future in futures if future in done]
+                if not pending:
+                    return trials
+                watch(len(done), count)
+        except BaseException:
+            if interruption.number is None:
+                interruption.request(_NO_SIGNAL)
+            drivers.shutdown(cancel_futures=True)
+            if interruption.number == _NO_SIGNAL:  # the session may have other work
+                interruption.number = None
+            raise

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from featsift.api.display import ShownHeldOut
 from featsift.errors import InputError, listing
 
 
@@ -29,7 +30,7 @@ class Stage(_Plain):
     seconds: float
 
 
-class HeldOut(_Plain):
+class HeldOut(ShownHeldOut, _Plain):
     """Scores on rows that the search never saw: nested cross-validation, or one holdout set."""
 
     kind: str  # "nested" or "holdout"
@@ -45,6 +46,9 @@ class HeldOut(_Plain):
     permutation_scores: list[float]
     p_value: float | None
     seconds: float
+    scoring: str = ""
+    test_rows: int = 0  # in the mean fold
+    search_seconds: float = 0.0  # the stages and the search of the mean fold
 
 
 class Result(_Plain):
@@ -86,6 +90,7 @@ class Result(_Plain):
     # For each chosen feature: how far the score falls without it, and the columns that can stand in for it.
     contributions: dict[str, float] | None = None
     substitutes: dict[str, list[str]] | None = None
+    groups: list[list[str]] = []  # the chosen groups of several columns; known with the contributions
     held_out: HeldOut | None = None
     command: list[str] = []  # the words of the command line, if it was run from one
     versions: dict[str, str] = {}
@@ -114,4 +119,4 @@ class Result(_Plain):
         if size == self.size:
             return self
         outdated: dict[str, Any] = dict.fromkeys(("contributions", "substitutes", "held_out"))
-        return self.model_copy(update={"size": size, "size_rule": "with_size", **outdated})
+        return self.model_copy(update={"size": size, "size_rule": "with_size", "groups": [], **outdated})

@@ -1,6 +1,8 @@
 """The rows that --holdout and --holdout-from keep from the search."""
 
+import os
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,19 +17,41 @@ from featsift.data.table import Table, load_features, load_table
 from featsift.errors import InputError
 
 
-def split_holdout(request: Request, table: Table) -> tuple[Dataset, tuple[Dataset, Fold] | None]:
-    """The rows to search; and, if some are held out, all the rows with which are which."""
+class Holdout(NamedTuple):
+    data: Dataset  # the rows to search and those held out
+    fold: Fold  # which are which
+    notes: list[str]
+
+
+def split_holdout(request: Request, table: Table) -> tuple[Dataset, Holdout | None]:
+    """The rows to search, and the holdout if there is one."""
     if sum(map(bool, (request.assess, request.holdout, request.holdout_from))) > 1:
         raise InputError("--assess, --holdout and --holdout-from each give a held-out score. Choose one.")
     data = table.data
     if request.holdout_from:
-        later = _from_time(data, request.holdout_from)
-        fold = np.flatnonzero(~later), np.flatnonzero(later)
-        return data.rows(fold[0]), (data, fold)
+        holdout = _by_time(data, request.holdout_from)
+        return data.rows(holdout.fold[0]), holdout
     if not request.holdout:
         return data, None
+    if os.path.realpath(request.holdout) == os.path.realpath(request.source.path):
+        raise InputError(
+            "--holdout is the table that is searched. Give a file of other rows, or use --assess."
+        )
     whole = _with_file(request, table, request.holdout)
-    return data, (whole, (np.arange(data.n_rows), np.arange(data.n_rows, whole.n_rows)))
+    return data, Holdout(whole, (np.arange(data.n_rows), np.arange(data.n_rows, whole.n_rows)), [])
+
+
+def _by_time(data: Dataset, text: str) -> Holdout:
+    """As in forward-in-time folds, a group that is tested is not trained on."""
+    later = _from_time(data, text)
+    seen_later = later if data.groups is None else np.isin(data.groups, data.groups[later])
+    if seen_later.all():
+        raise InputError(
+            f"Every group has rows from {text} on, so none is left to search. Give either --holdout-from or --group."
+        )
+    unused = int((seen_later & ~later).sum())
+    note = f"{unused:,} earlier row(s) were not searched, since their group is among the held-out rows."
+    return Holdout(data, (np.flatnonzero(~seen_later), np.flatnonzero(later)), [note] if unused else [])
 
 
 def _from_time(data: Dataset, text: str) -> np.ndarray:

@@ -38,6 +38,9 @@ class Display(event.Listener):
             self._printed = time.monotonic()
             print(f"{name}: {facts}", file=sys.stderr)
 
+    def searches(self, name: str, done: int, total: int) -> None:
+        self.phase(name, f"{done} of {total} searches", done, total)
+
     def search(self, progress: Progress) -> None:
         done, total = progress.evaluations, progress.expected
         if not done:

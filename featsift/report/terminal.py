@@ -5,18 +5,20 @@ import textwrap
 from featsift.api.result import HeldOut, Result
 from featsift.errors import listing
 from featsift.printing import command_line, printable
-from featsift.report import words
-from featsift.report.words import counted, shown_score
+from featsift.report import facts, words
+from featsift.report.words import shown_score
 
 _WIDTH = 100
 _MOST_FEATURES = 60
 _MOST_SIZES = 12
+_MOST_REPLACEABLE, _MOST_SUBSTITUTES = 10, 5
 
 
 def summary(result: Result) -> str:
     sections = [
         _answer(result),
         _scores(result),
+        _substitutes(result),
         _front(result),
         _stages(result),
         _method(result),
@@ -40,58 +42,40 @@ def _answer(result: Result) -> list[str]:
 
 
 def _scores(result: Result) -> list[str]:
-    label = words.scoring_label(result.scoring) + (
-        ", lower is better" if words.is_loss(result.scoring) else ""
-    )
-    lines = [f"Search score ({label}): {shown_score(result.chosen.score, result.scoring)}"]
+    label = words.scoring_heading(result.scoring)
+    search = f"Search score ({label}): {shown_score(result.chosen.score, result.scoring)}"
     if result.baseline_score is not None:
-        lines[0] += f"; with all features: {shown_score(result.baseline_score, result.scoring)}"
+        search += f"; with all features: {shown_score(result.baseline_score, result.scoring)}"
+    warning = "  This is optimistic: the same rows chose the features."
     if result.held_out is None:
-        return [
-            *lines,
-            "  This is optimistic: the same rows chose the features. For an honest estimate, add --assess.",
-        ]
-    return [
-        *lines,
-        "  This is optimistic: the same rows chose the features.",
-        *_held_out(result, result.held_out),
-    ]
+        return [search, f"{warning} For a score to quote, add --assess."]
+    return [*_held_out(result, result.held_out), search, warning]
 
 
 def _held_out(result: Result, held_out: HeldOut) -> list[str]:
-    def shown(score: float) -> str:
-        return shown_score(score, result.scoring)
-
-    if held_out.spread is None:
-        lines = [f"Held-out score, on rows that the search never saw: {shown(held_out.score)}"]
-    else:
-        folds = counted(len(held_out.fold_scores), "outer fold")
-        lines = [
-            f"Held-out score: {shown(held_out.score)} (standard deviation {held_out.spread:.2g} over {folds})"
-        ]
-    others = {
-        "all features": held_out.baseline_score,
-        "the included ones alone": held_out.forced_score,
-        "no features": held_out.featureless_score,
-    }
-    lines.append(
-        "  Quote this one. "
-        + "; ".join(f"With {k}: {shown(v)}" for k, v in others.items() if v is not None).replace(
-            "; With", "; with"
-        )
-    )
-    if held_out.permutation_scores:
-        mean = sum(held_out.permutation_scores) / len(held_out.permutation_scores)
-        lines.append(f"  With shuffled labels: {shown(mean)} (p = {held_out.p_value:.2g})")
+    label, score = words.scoring_heading(result.scoring), shown_score(held_out.score, result.scoring)
+    others = [
+        f"{what}: {shown_score(one, result.scoring)}" for what, one in facts.comparisons(held_out).items()
+    ]
+    sentences = ["Quote this one: it is what to expect on new rows."]
+    sentences += [f"With {'; with '.join(others)}"] if others else []
     if held_out.stability is not None:
-        shares = [
-            f"{name} {held_out.frequencies.get(name, 0):.0%}" for name in result.selected[:_MOST_FEATURES]
-        ]
-        lines.append(
-            f"  Stability: {held_out.stability:.2f} (1: every fold chose the same; 0: no better than chance)"
-        )
-        lines += _wrapped("Share of folds that chose each: " + ", ".join(shares))
-    return lines
+        shares = [f"{row.label} {row.frequency:.0%}" for row in facts.feature_rows(result)[:_MOST_FEATURES]]
+        sentences.append(f"Stability: {held_out.stability:.2f} ({words.STABILITY_SCALE})")
+        sentences.append(f"Share of folds that chose each: {', '.join(shares)}")
+    details = [line for sentence in [*sentences, *facts.cautions(held_out)] for line in _wrapped(sentence)]
+    return [f"Held-out score ({label}): {score}, {words.evidence(held_out)}", *details]
+
+
+def _substitutes(result: Result) -> list[str]:
+    rows = [row for row in facts.feature_rows(result) if row.substitutes]
+    lines = [
+        line
+        for row in rows[:_MOST_REPLACEABLE]
+        for line in _wrapped(f"{row.label}: {listing(row.substitutes, _MOST_SUBSTITUTES)}")
+    ]
+    lines += [f"  and for {len(rows) - _MOST_REPLACEABLE} more: see --json"] * (len(rows) > _MOST_REPLACEABLE)
+    return ["Columns that would do as well in a feature's place:", *lines] if rows else []
 
 
 def _front(result: Result) -> list[str]:
@@ -123,24 +107,10 @@ def _stages(result: Result) -> list[str]:
 
 
 def _method(result: Result) -> list[str]:
-    target = f"{result.target!r}: " if result.target else ""
-    scorer = f"{result.scorer} scorer" + (f", because {result.scorer_reason}" if result.scorer_reason else "")
-    work = counted(result.evaluations, "iteration" if result.own_order else "subset")
-    work += f" ({result.replayed:,} from the journal)" if result.replayed else ""
-    workers = counted(result.workers, "thread" if result.backend == "threads" else "Ray worker")
-    work += f" in {words.duration(result.search_seconds)} on {workers}"
-    facts = {
-        "Table": f"{counted(result.rows, 'row')}; {target}{words.task_phrase(result)}",
-        "Model": f"{result.model}, on {counted(result.n_folds, 'fold')}; {scorer}",
-        "Search": f"{result.strategy} {words.stop_phrase(result)}: {work}",
-    }
-    lines = [line for label, text in facts.items() for line in _wrapped(text, f"{label:<8}")]
+    lines = [line for label, text in facts.method(result).items() for line in _wrapped(text, f"{label:<8}")]
     return lines + ([f"{'Plan':<8}{command_line(result.plan)}"] if result.plan else [])
 
 
 def _notes(result: Result) -> list[str]:
-    by_reason: dict[str, list[str]] = {}
-    for name, reason in result.set_aside.items():
-        by_reason.setdefault(reason, []).append(name)
-    notes = [f"Set aside {listing(names)}: {reason}." for reason, names in by_reason.items()]
+    notes = [f"Set aside {listing(names)}: {reason}." for reason, names in facts.set_aside(result).items()]
     return [line for note in [*notes, *result.notes] for line in _wrapped(note, "Note    ")]

@@ -1,6 +1,6 @@
 """The phrases that the terminal and the HTML report share."""
 
-from featsift.api.result import Result
+from featsift.api.result import HeldOut, Result
 
 _SCORINGS = {
     "roc_auc": "ROC AUC",
@@ -26,6 +26,7 @@ _STOP_REASONS = {
     "nothing_new": "ran out of new subsets",
     "interrupted": "was interrupted",
 }
+STABILITY_SCALE = "1: every fold chose the same; 0: no more alike than random subsets"
 
 
 def scoring_label(scoring: str) -> str:
@@ -36,9 +37,19 @@ def is_loss(scoring: str) -> bool:
     return scoring.startswith("neg_")
 
 
-def shown_score(score: float, scoring: str) -> str:
+def scoring_heading(scoring: str) -> str:
+    return scoring_label(scoring) + (", lower is better" if is_loss(scoring) else "")
+
+
+def sign(scoring: str) -> int:
     """scikit-learn negates a loss; people read it as a positive number."""
-    value = -score if is_loss(scoring) else score
+    return -1 if is_loss(scoring) else 1
+
+
+def shown_score(score: float, scoring: str) -> str:
+    value = sign(scoring) * score + 0.0  # never -0
+    if 1000 <= abs(value) < 1e9:
+        return f"{value:,.0f}"
     return f"{value:.4f}" if 0.01 <= abs(value) < 100 or value == 0 else f"{value:.4g}"
 
 
@@ -47,13 +58,16 @@ def counted(number: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    return (
-        f"{seconds:.1f} s"
-        if seconds < 120
-        else f"{seconds / 60:.0f} min"
-        if seconds < 7200
-        else f"{seconds / 3600:.1f} h"
-    )
+    if seconds < 120:
+        return f"{seconds:.{2 if seconds < 1 else 1}f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def evidence(held_out: HeldOut) -> str:
+    """What a held-out score rests on."""
+    if held_out.spread is None:
+        return f"on {counted(held_out.test_rows, 'row')} that the search never saw"
+    return f"standard deviation {held_out.spread:.2g} over {counted(len(held_out.fold_scores), 'outer fold')}"
 
 
 def size_phrase(result: Result) -> str:
@@ -73,7 +87,9 @@ def stop_phrase(result: Result) -> str:
 
 def task_phrase(result: Result) -> str:
     if result.positive_class is not None:
-        return f"two classes, with {result.positive_class!r} as the positive one"
+        return f"classification into two classes, with {result.positive_class!r} as the positive one"
     if result.task == "classes":
-        return f"{len(result.classes)} classes" if result.classes else "several class targets"
+        return "classification " + (
+            f"into {len(result.classes)} classes" if result.classes else "of several targets"
+        )
     return "regression"

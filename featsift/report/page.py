@@ -1,0 +1,70 @@
+"""HTML: the report, and the fragments that a notebook shows. The templates do the layout, with escaping on."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from featsift.api.result import HeldOut, Result
+from featsift.data.writing import atomic_path
+from featsift.printing import command_line, printable
+from featsift.report import facts, words
+
+REPORT = "report.html"
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("featsift.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,  # markup passes as it is
+    )
+    templates.globals.update(facts=facts, words=words)
+    templates.filters.update(score=words.shown_score, command=command_line, shaped=format)
+    return templates
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates().get_template(template).render(values)
+
+
+def drawn(plot: Any, *of: Any) -> Markup:
+    """`plot(*of)` as SVG, in one look whatever the user's matplotlib settings. matplotlib escapes its text."""
+    from matplotlib import style
+
+    from featsift.report.canvas import svg
+
+    with style.context("default"):
+        return Markup(svg(plot(*of)))
+
+
+def report_page(result: Result) -> str:
+    from featsift.report import graph, plots
+
+    wanted = {"sizes": plots.sizes, "progress": plots.progress, "stages": graph.stages}
+    if result.contributions:
+        wanted["features"] = plots.features
+    return render(
+        "report.html", result=result, plots={name: drawn(plot, result) for name, plot in wanted.items()}
+    )
+
+
+def search_fragment(result: Result) -> str:
+    from featsift.report import plots
+
+    return render("notebook_search.html", result=result, sizes=drawn(plots.sizes, result))
+
+
+def held_out_fragment(held_out: HeldOut) -> str:
+    return render("notebook_held_out.html", held_out=held_out)
+
+
+def write_page(page: str, path: Path) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_text(page, encoding="utf-8")
