@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from scipy import sparse
 
 from featsift.api.options import Options
 from featsift.data.dataset import Dataset
+from featsift.data.folds import Fold
 
 # Budgets and workers only decide where, and how fast, the same sequence is cut.
 _NOT_IDENTITY = {
@@ -24,24 +25,27 @@ _NOT_IDENTITY = {
     "run_dir",
     "verbose",
 }
-_ROWS_AT_A_TIME = 4096
+_CELLS_AT_A_TIME = 2**20
 
 
 def digest(value: Any) -> str:
     """Of an array, a frame or a sparse matrix, without copying the whole."""
     hasher = xxhash.xxh3_128(repr(np.shape(value)).encode())
-    if sparse.issparse(value):
-        parts = [value.indptr.astype(np.int64), value.indices.astype(np.int64), value.data]
-    elif isinstance(value, pd.DataFrame):
-        parts = (np.asarray(column) for _, column in value.items())  # type: ignore[assignment]
-    else:
-        parts = (value[first : first + _ROWS_AT_A_TIME] for first in range(0, len(value), _ROWS_AT_A_TIME))  # type: ignore[assignment]
-    for part in parts:
+    for part in _parts(value):
         if part.dtype.kind in "OUT":
-            hasher.update("\0".join(map(str, part.ravel())).encode(errors="replace"))
+            hasher.update("".join(f"{cell}\0" for cell in part.ravel()).encode(errors="replace"))
         else:
             hasher.update(np.ascontiguousarray(part).view(np.uint8).data)
     return hasher.hexdigest()
+
+
+def _parts(value: Any) -> Iterable[np.ndarray]:
+    if sparse.issparse(value):
+        return [value.indptr.astype(np.int64), value.indices.astype(np.int64), value.data]
+    if isinstance(value, pd.DataFrame):
+        return (np.asarray(column) for _, column in value.items())
+    step = max(_CELLS_AT_A_TIME // max(value[:1].size, 1), 1)
+    return (value[first : first + step] for first in range(0, len(value), step))
 
 
 def fingerprint(data: Dataset) -> dict[str, str]:
@@ -56,8 +60,11 @@ def fingerprint(data: Dataset) -> dict[str, str]:
     return {"task": data.task} | {name: "" if part is None else digest(part) for name, part in parts.items()}
 
 
-def settings_of(options: Options) -> dict[str, Any]:
-    return {name: describe(value) for name, value in options if name not in _NOT_IDENTITY}
+def settings_of(options: Options, folds: list[Fold]) -> dict[str, Any]:
+    """`cv` is known by the rows that it picks: a splitter's name does not tell, nor does a generator's."""
+    settings = {name: describe(value) for name, value in options if name not in _NOT_IDENTITY}
+    rows = [digest(np.asarray(part, dtype=np.int64)) for fold in folds for part in fold]
+    return settings | {"cv": digest(np.array(rows))}
 
 
 def describe(value: Any) -> Any:

@@ -4,15 +4,17 @@ import platform
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 from typing import Any
 
 from featsift import __version__
-from featsift.api.identity import describe, fingerprint, settings_of
+from featsift.api.identity import fingerprint, settings_of
 from featsift.api.result import Result
 from featsift.api.running import Run, Session
-from featsift.engine.run_folder import RESULT, STATUS, RunFolder
+from featsift.api.stored_plan import describe_plan, stored_plan
+from featsift.engine.budget import Interruption
+from featsift.engine.run_folder import RESULT, RUN, STATUS, RunFolder
 from featsift.engine.search import Progress
 from featsift.errors import InputError, RunError
 
@@ -24,11 +26,20 @@ _LIBRARIES = ("numba", "numpy", "pandas", "pyarrow", "ray", "scikit-learn", "sci
 class Record:
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
-        self._status: dict[str, Any] = {"state": "running", "evaluations": 0, "selected": []}
+        earlier = folder.last_status()
+        self._status = {
+            "state": "running",
+            "evaluations": earlier["evaluations"],
+            "selected": earlier["selected"],
+        }
         self._written = time.monotonic()
 
     def progress(self, progress: Progress, names: tuple[str, ...]) -> None:
-        if self.folder.durable and time.monotonic() - self._written > _STATUS_SECONDS:
+        if (
+            self.folder.durable
+            and progress.evaluations
+            and time.monotonic() - self._written > _STATUS_SECONDS
+        ):
             self.update(
                 evaluations=progress.evaluations, selected=[names[column] for column in progress.leaders()]
             )
@@ -63,18 +74,29 @@ def recording(
     run: Run, folder: RunFolder, extra: dict[str, Any] | None = None
 ) -> Iterator[tuple[Session, Record]]:
     """Lock the folder, start the workers, and listen for Ctrl-C. `extra` goes into the run's description."""
-    data, settings, plan = {}, {}, {}
+    data, settings, begun = {}, {}, folder.has(RUN)
+    if begun and run.options.strategy == "auto":
+        run.plan = stored_plan(folder.description(), run.plan)
     if folder.durable:
-        data, settings = fingerprint(run.table), settings_of(run.options)
-        plan = {"stages": describe(run.plan.stages), "strategy": describe(run.plan.strategy)}
-    record = Record(folder)
-    with folder.writing(data, settings | {"plan": plan}, extra or {}):
+        data = fingerprint(run.table)
+        settings = settings_of(run.options, run.judge.folds) | {"plan": describe_plan(run.plan)}
+    interruption = Interruption()
+    with ExitStack() as stack:
+        stack.enter_context(
+            folder.writing(data, settings, {"plan_options": run.plan.options, **(extra or {})})
+        )
+        stack.enter_context(each_warning_once())
+        stack.enter_context(interruption.listening())
+        try:
+            backend = stack.enter_context(run.options.make_backend())
+        except InputError:
+            if not begun:  # so that the same command, with the address put right, may use this folder
+                (folder.path / RUN).unlink(missing_ok=True)
+            raise
+        record = Record(folder)
         record.update()
         try:
-            with each_warning_once(), run.options.make_backend() as backend:
-                session = Session(backend)
-                with session.interruption.listening():
-                    yield session, record
+            yield Session(backend, interruption), record
         except BaseException:
             with suppress(RunError):  # the disk may be full
                 record.update(state="stopped")

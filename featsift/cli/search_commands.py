@@ -109,7 +109,13 @@ def stored_request(run: str) -> Request:
         raise InputError(
             f"The run in {run} was begun from Python. Fit the same FeatureSearch with this run_dir."
         )
-    return Request.from_json(description["request"])
+    try:
+        return Request.from_json(description["request"])
+    except (TypeError, KeyError) as error:
+        raise InputError(
+            f"The run in {run}, from featsift {description.get('featsift')}, has options that this one cannot "
+            f"read ({error}). Upgrade featsift."
+        ) from None
 
 
 def resume(

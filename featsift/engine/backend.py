@@ -1,9 +1,10 @@
 """Choosing the back end, and moving from threads to Ray when threads turn out not to scale."""
 
 import multiprocessing
+import os
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, Self
 
 import joblib
@@ -11,12 +12,15 @@ import joblib
 from featsift.engine.pool import Pool
 from featsift.engine.ray_session import ray_is_running, ray_session
 from featsift.engine.threads import ThreadPool
-from featsift.errors import InputError, suggestion
+from featsift.errors import InputError, RunError, suggestion
 from featsift.native_threads import SINGLE_BLAS
 
 BACKENDS = ("auto", "threads", "ray")
 _RAY_START_SECONDS = 8.0
 _MEASURING_SECONDS = 3.0
+# A model that keeps fewer cores busy than this sleeps or waits for a server, and gains nothing from processes.
+_LEAST_CORES_USED = 0.5
+_GOOD_EFFICIENCY = 0.8
 
 
 def check_backend(backend: str, address: str | None, n_jobs: int | None, eval_timeout: float | None) -> None:
@@ -26,6 +30,11 @@ def check_backend(backend: str, address: str | None, n_jobs: int | None, eval_ti
         raise InputError("n_jobs (--jobs) is 0. Give a number of cores, or -1 for all.")
     if backend == "threads" and address:
         raise InputError("An address names a Ray cluster, but the backend is threads. Drop one of the two.")
+    if address and "://" in address:
+        raise InputError(
+            f"The address {address!r} is that of Ray's dashboard or client server. Give the head node's "
+            "HOST:PORT (port 6379 by default), or run featsift there with `ray job submit`."
+        )
     if backend == "threads" and eval_timeout:
         raise InputError(
             "A thread cannot be stopped, so eval_timeout needs Ray. Use the backend auto or ray."
@@ -50,9 +59,12 @@ class Backend:
 
     def __enter__(self) -> Self:
         # A fit inside somebody else's parallel loop must not start a Ray of its own.
-        nested = multiprocessing.parent_process() or threading.current_thread() is not threading.main_thread()
+        in_ray_worker = ray_is_running() and _inside_ray_worker()
+        nested = in_ray_worker or multiprocessing.parent_process() or not _on_main_thread()
         self._may_move = self._backend == "auto" and not nested and 1 < self.n_local <= self._cores
-        asked = self._address or self._isolate or (ray_is_running() and not _inside_ray_worker())
+        if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ and not nested:  # under `ray job submit`
+            self._address = self._address or "auto"
+        asked = self._address or self._isolate or (ray_is_running() and not in_ray_worker)
         with ExitStack() as self._stack:
             self._stack.enter_context(SINGLE_BLAS)
             if self._backend == "ray" or (self._backend == "auto" and asked):
@@ -79,23 +91,33 @@ class Backend:
         """For a stage with threads of its own. If it may have every core, the system shares them out best."""
         return -1 if self._n_jobs == -1 else max(self.n_local // rivals, 1)
 
-    def observe(self, task_seconds: float, cpu_seconds: float) -> None:
-        """Report tasks of a Python model: how long they took in all, and the CPU time meanwhile."""
+    def ray_would_pay(self, task_seconds: float, cpu_seconds: float, work_seconds_left: float) -> bool:
+        """Whether threads mostly wait for the GIL, and the work left would repay Ray's start.
+
+        Call it after each task of a Python model, with the process's CPU time since the task before.
+        """
         self._busy += task_seconds
         self._computing += cpu_seconds
-
-    def reconsider(self, seconds_left: float) -> None:
-        """Move to Ray if threads mostly wait for the GIL, and the work left would repay Ray's start."""
-        if not self._may_move or self._busy < _MEASURING_SECONDS * self.n_local:
-            return
+        if not self._may_move or self._busy < _MEASURING_SECONDS * self.n_local or not _on_main_thread():
+            return False
         efficiency = self._computing / self._busy
-        # One core's worth or so: a model that sleeps or waits for a server gains nothing from processes.
-        held_by_gil = 0.8 / self.n_local < efficiency < 0.8
-        worthwhile = (
-            max(seconds_left, time.monotonic() - self._opened) * (1 - efficiency) > _RAY_START_SECONDS
-        )
-        if held_by_gil and worthwhile and threading.current_thread() is threading.main_thread():
-            self._start_ray()
+        held_by_gil = _LEAST_CORES_USED / self.n_local < efficiency < _GOOD_EFFICIENCY
+        # A search of unknown length is taken to be halfway.
+        seconds_left = max(work_seconds_left / self.n_local, time.monotonic() - self._opened)
+        return held_by_gil and seconds_left * (1 - efficiency) > _RAY_START_SECONDS
+
+    def move_to_ray(self, users_code: tuple[Any, ...]) -> None:
+        """Unless the model cannot leave this process, or Ray cannot start: threads are slow, but they work."""
+        self._may_move = False
+        from featsift.engine.ray_store import can_travel
+
+        if can_travel(users_code):
+            with suppress(RunError):
+                self._start_ray()
+
+
+def _on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 def _inside_ray_worker() -> bool:

@@ -4,29 +4,26 @@ import json
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from featsift.engine.archive import scores_from_arrow, scores_to_arrow
 from featsift.engine.backend import Backend
+from featsift.engine.flight import Flight
 from featsift.engine.journal import Journal, request_key
-from featsift.engine.pool import Shared, Task, WorkerLost
+from featsift.engine.pool import WorkerLost
 from featsift.engine.worker import ComputeTask, Job, RoundTask, ScoreTask
-from featsift.errors import InputError, RunError
-from featsift.scorers.estimators import parts_of
+from featsift.errors import RunError
 from featsift.scorers.protocol import FoldScores, Subsets
 from featsift.strategies.fuse.log import Log
 from featsift.strategies.fuse.rounds import Round, Rounds
 from featsift.strategies.protocol import Compute
 
 _TASK_SECONDS = 0.1
-_POLL_SECONDS = 0.1
 # A subset fails when a worker has died this often with it; other work stops the run after the larger count.
 _MOST_CRASHES = 3
 _MOST_LOSSES = 10
@@ -59,129 +56,78 @@ class Work:
         return FoldScores(self.values[positions], {index: self.errors[positions[index]] for index in failed})
 
 
-class Dispatcher:
-    """Each method returns early, with what it has, once `pulse` says so.
+class _Piece(NamedTuple):
+    work: Work
+    positions: np.ndarray
+    crashes: int = 0  # how often a worker died on them
 
-    `pulse` is called several times a second with the number of evaluations finished so far in this request.
-    """
+
+class Dispatcher(Flight):
+    """Each method returns early, with what it has, once `pulse` says so."""
 
     def __init__(self, job: Job, backend: Backend, journal: Journal, pulse: Callable[[int], bool]) -> None:
-        self._job, self._backend, self._journal, self._pulse = job, backend, journal, pulse
-        self._pool = backend.pool
-        self._shared = self._share()
-        self._flight: dict[Future[Any], Any] = {}
-        self._landed: SimpleQueue[Future[Any]] = SimpleQueue()
+        super().__init__(job, backend, pulse)
+        self._journal = journal
         self._seconds_each: dict[Any, float] = {}  # by kind of work
         self._warm = False
-        self.waited = 0.0  # for workers to start and kernels to load
+        self._cpu_seconds = 0.0
         self.replayed = 0
-        self.most_workers = 0
-        self.worker_seconds = 0.0
-
-    def _share(self) -> Shared:
-        judge = self._job.judge
-        return self._backend.pool.share(
-            self._job, ship=(*parts_of(judge.estimator), *parts_of(judge.scoring))
-        )
-
-    @property
-    def backend_name(self) -> str:
-        return self._pool.name
-
-    def _workers(self) -> int:
-        """How many are ready, after following the back end if it has moved."""
-        pool = self._backend.pool
-        if pool is not self._pool and pool.started:
-            try:
-                self._shared, self._pool = self._share(), pool
-            except InputError:  # the model cannot leave this process
-                self._backend.pool = self._pool
-        self.most_workers = max(self.most_workers, self._pool.size)
-        return max(self._pool.size, 1)
-
-    def _await_start(self) -> None:
-        started = time.perf_counter()
-        while not self._pool.started and not self._pulse(0):
-            time.sleep(_POLL_SECONDS / 5)
-        self.waited += time.perf_counter() - started
-
-    def _submit(self, task: Task, note: Any, home: Any = None, expected: float | None = None) -> None:
-        future = self._pool.submit(task, home, expected)
-        self._flight[future] = note
-        future.add_done_callback(self._landed.put)
-
-    def _landings(self, finished: Callable[[], int]) -> Iterator[tuple[Any, Any, float]]:
-        """(note, result or WorkerLost, seconds) for each task in flight, those submitted meanwhile too."""
-        try:
-            while self._flight and not self._pulse(finished()):
-                try:
-                    future = self._landed.get(timeout=_POLL_SECONDS)
-                except Empty:
-                    yield None, None, 0.0
-                    continue
-                if future in self._flight:
-                    note = self._flight.pop(future)
-                    try:
-                        result, seconds = future.result()
-                    except WorkerLost as lost:
-                        result, seconds = lost, 0.0
-                    self.worker_seconds += seconds
-                    yield note, result, seconds
-        finally:
-            for future in self._flight:
-                future.cancel()
-            self._flight.clear()
 
     def score(self, works: list[Work], evals_left: float = 0) -> None:
-        waiting: deque[tuple[Work, np.ndarray, int]] = deque()  # with how often a worker died on them
-        for work in works:
-            for batch in self._journal.recall(work.key):
-                work.fill(batch["position"].to_numpy(), scores_from_arrow(batch))
-            missing = work.wanted[~work.done[work.wanted]]
-            self.replayed += len(work.wanted) - len(missing)
-            waiting.extend([(work, missing, 0)] if len(missing) else [])
-        total = left = sum(len(positions) for _, positions, _ in waiting)
+        waiting = deque(piece for piece in map(self._replay, works) if len(piece.positions))
+        total = unsent = sum(len(piece.positions) for piece in waiting)
         if not total:
             return
-        self._pool.want(total)
-        self._await_start()
-        effort, cpu = works[0].subsets.effort, time.process_time()
+        self._await_start(total)
+        effort, finished, self._cpu_seconds = works[0].subsets.effort, 0, time.process_time()
 
         def top_up() -> None:
-            nonlocal left
-            while waiting and len(self._flight) < (workers := self._workers()):
-                work, positions, crashes = waiting.popleft()
-                size = self._task_size(work.subsets, total, left, workers)
-                waiting.extendleft([(work, positions[size:], crashes)] if size < len(positions) else [])
-                positions, each = positions[:size], self._seconds_each.get(effort)
-                left -= len(positions)
-                task = ScoreTask(self._shared, work.subsets.take(positions))
-                self._submit(task, (work, positions, crashes), expected=each and each * len(positions))
-
-        def finished() -> int:
-            return total - left - sum(len(note[1]) for note in self._flight.values())
+            nonlocal unsent
+            while waiting and len(self._notes) < (workers := self._workers()):
+                piece = waiting.popleft()
+                size = self._task_size(piece.work.subsets, total, unsent, workers)
+                if size < len(piece.positions):
+                    waiting.appendleft(piece._replace(positions=piece.positions[size:]))
+                positions, each = piece.positions[:size], self._seconds_each.get(effort)
+                unsent -= len(positions)
+                task = ScoreTask(self._shared, piece.work.subsets.take(positions))
+                self._submit(
+                    task, piece._replace(positions=positions), expected=each and each * len(positions)
+                )
 
         top_up()
-        for note, result, seconds in self._landings(finished):
+        for (work, positions, crashes), result, seconds in self._landings(lambda: finished, top_up):
             if isinstance(result, WorkerLost):
-                work, positions, crashes = note
                 result = self._give_up(result, crashes + 1, work) if len(positions) == 1 else None
-                if result is None:  # one by one, to find which of them is to blame
-                    waiting.extendleft((work, one, crashes + 1) for one in positions[::-1, None])
-                    left += len(positions)
-            elif result is not None:
-                self._seconds_each[effort] = seconds / len(note[1])
-            top_up()
+            else:
+                self._seconds_each[effort] = seconds / len(positions)
+            if result is None:  # again, one by one, to find which of them is to blame
+                waiting.extendleft(_Piece(work, one, crashes + 1) for one in positions[::-1, None])
+                unsent += len(positions)
+            top_up()  # first, so that no worker waits for the journal
             if result is not None:
-                work, positions, _ = note
-                columns = [positions.astype(np.int64), *scores_to_arrow(result)]
-                self._journal.append(work.key, pa.record_batch(columns, ["position", "fold_scores", "error"]))
-                work.fill(positions, result)
-                if self._job.scorer.recipe is None and self._pool.name == "threads":
-                    self._backend.observe(seconds, -cpu + (cpu := time.process_time()))
-                    self._backend.reconsider(
-                        seconds / len(positions) * max(left, evals_left) / self._workers()
-                    )
+                self._record(work, positions, result)
+                finished += len(positions)
+                self._consider_ray(seconds, seconds / len(positions) * max(unsent, evals_left))
+
+    def _replay(self, work: Work) -> _Piece:
+        """Fill in what the journal has, and return the rest."""
+        for batch in self._journal.recall(work.key):
+            work.fill(batch["position"].to_numpy(), scores_from_arrow(batch))
+        missing = work.wanted[~work.done[work.wanted]]
+        self.replayed += len(work.wanted) - len(missing)
+        return _Piece(work, missing)
+
+    def _record(self, work: Work, positions: np.ndarray, scores: FoldScores) -> None:
+        columns = [positions.astype(np.int64), *scores_to_arrow(scores)]
+        self._journal.append(work.key, pa.record_batch(columns, ["position", "fold_scores", "error"]))
+        work.fill(positions, scores)
+
+    def _consider_ray(self, task_seconds: float, work_seconds_left: float) -> None:
+        if self._job.scorer.recipe is None:  # the compiled scorers release the GIL
+            before, self._cpu_seconds = self._cpu_seconds, time.process_time()
+            if self._backend.ray_would_pay(task_seconds, self._cpu_seconds - before, work_seconds_left):
+                self._backend.move_to_ray(self._users_code)
 
     def _task_size(self, subsets: Subsets, total: int, left: int, workers: int) -> int:
         """About `_TASK_SECONDS` of work, less towards the end of a batch so that the workers finish together."""
@@ -232,7 +178,7 @@ class Dispatcher:
             if isinstance(log, Log):
                 self._journal.append(keys[index], log.to_arrow())
                 logs[index], self._seconds_each["round"] = log, seconds
-            elif index is not None:
+            else:  # its worker died, or does not have the tree
                 _count_loss(losses, index, log)
                 submit(index, with_history=True)
         return _leading(logs)
@@ -242,13 +188,13 @@ class Dispatcher:
         if self._warm:
             return
         self._warm = True
-        self._pool.want(len(request.rounds))
-        self._await_start()
+        self._await_start(len(request.rounds))
         started = time.perf_counter()
         for tree in range(min(self._workers(), len(request.rounds))):
             task = RoundTask(self._shared, request.game, Round(-1 - tree, 0, 1), request.rave)
             self._submit(task, None, (self._shared.key, tree), expected=_TASK_SECONDS)
-        deque(self._landings(lambda: 0), maxlen=0)
+        for _ in self._landings():
+            pass
         self.waited += time.perf_counter() - started
 
     def compute(self, request: Compute) -> list[np.ndarray]:
@@ -266,11 +212,11 @@ class Dispatcher:
             if index not in results:
                 self._submit(task, index)
         losses: Counter[int] = Counter()
-        for index, result, _ in self._landings(lambda: 0):
+        for index, result, _ in self._landings():
             if isinstance(result, np.ndarray):
                 self._journal.append(keys[index], pa.record_batch([result], ["value"]))
                 results[index] = result
-            elif index is not None:
+            else:
                 _count_loss(losses, index, result)
                 self._submit(replace(tasks[index], job=self._shared), index)
         return _leading(results)

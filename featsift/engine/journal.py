@@ -78,7 +78,7 @@ class Journal:
     def recall(self, key: bytes) -> list[pa.RecordBatch]:
         """What an earlier run recorded for this request."""
         batches = []
-        for offset, length in self._earlier.pop(key, []):
+        for offset, length in self._earlier.get(key, []):
             self._file.seek(offset)
             batches.append(pa.ipc.open_stream(self._file.read(length)).read_next_batch())
         return batches

@@ -3,27 +3,23 @@
 One thread owns all the state here; submissions and Ray's callbacks reach it through a queue.
 """
 
-import sys
-import sysconfig
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from queue import Empty, SimpleQueue
-from types import ModuleType
 from typing import Any
 
 import ray
-from ray import cloudpickle
 from threadpoolctl import threadpool_limits
 
+from featsift.engine import ray_store
 from featsift.engine.pool import Shared, Task, WorkerLost
 from featsift.engine.worker import Worker
-from featsift.errors import InputError, RunError
+from featsift.errors import RunError
 
 # Actors beyond the cluster's CPUs wait as pending, which is the demand that the autoscaler sees.
 _MOST_PENDING = 16
@@ -36,18 +32,6 @@ _PATIENCE_SECONDS = 5.0
 class _Actor(Worker):
     def ready(self) -> None:
         threadpool_limits(1)  # Ray leaves a node's own OMP_NUM_THREADS alone
-
-
-@dataclass(frozen=True)
-class _Stored:
-    reference: Any
-
-    @property
-    def key(self) -> str:
-        return self.reference.hex()
-
-    def get(self) -> Any:
-        return ray.get(self.reference)
 
 
 @dataclass(eq=False)
@@ -64,18 +48,13 @@ class _Entry:
 class _Slot:
     actor: Any
     ready: bool = False
-    stalled: bool = False
+    stalled: bool = False  # its tasks were late, and went to others as well
+    doubted: bool = False  # it has not answered since another actor died
     running: list[_Entry] = field(default_factory=list)
 
-
-def _own_modules(objects: tuple[Any, ...]) -> Iterator[ModuleType]:
-    """The modules of these objects that are the user's own files rather than installed packages."""
-    installed = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
-    for name in {getattr(one, "__module__", None) or "builtins" for one in objects}:
-        path = getattr(sys.modules.get(name), "__file__", None) or ""
-        ours = name == "__main__" or name.partition(".")[0] == "featsift"
-        if path.endswith(".py") and not path.startswith(installed) and "-packages" not in path and not ours:
-            yield sys.modules[name]
+    @property
+    def usable(self) -> bool:
+        return self.ready and not self.stalled and not self.doubted
 
 
 class RayPool:
@@ -105,23 +84,10 @@ class RayPool:
         self._wanted = max(self._wanted, n_tasks)
 
     def share(self, value: Any, ship: tuple[Any, ...] = ()) -> Shared:
-        with ExitStack() as undo:
-            for module in _own_modules(ship):
-                if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
-                    cloudpickle.register_pickle_by_value(module)
-                    undo.callback(cloudpickle.unregister_pickle_by_value, module)
-            try:
-                return _Stored(ray.put(value))
-            except TypeError as error:
-                raise InputError(
-                    f"The model, scoring or a stage cannot be sent to Ray ({str(error.__cause__ or error)[:200]}). "
-                    "Keep locks and open files out of it, or use the threads back end."
-                ) from None
+        return ray_store.put(value, ship)
 
     def derive(self, function: Callable[..., Any], *inputs: Shared) -> Shared:
-        references = [one.reference if isinstance(one, _Stored) else one.get() for one in inputs]
-        # A plain task, so that Ray redoes it if its result is lost; with no CPU, as the actors hold them all.
-        return _Stored(ray.remote(num_cpus=0, max_retries=10)(function).remote(*references))
+        return ray_store.derive(function, *inputs)
 
     def submit(self, task: Task, home: Hashable | None = None, expected: float | None = None) -> Future[Any]:
         entry = _Entry(task, Future(), home, expected)
@@ -151,6 +117,8 @@ class RayPool:
                 continue
             except Exception as error:  # such as a lost head node: nobody may be left waiting
                 self._fault = RunError(f"The Ray cluster failed: {error}")
+                for entry in (entry for slot in self._slots for entry in slot.running):
+                    _settle(entry.future, error=self._fault)
 
     def _resize(self) -> None:
         count = self._n_actors
@@ -177,7 +145,10 @@ class RayPool:
             return
         slot.ready, self._failed_starts = True, 0
         self.size += 1
-        # Free some homes, so that the newcomer gets its share.
+        self._rebalance()
+
+    def _rebalance(self) -> None:
+        """Free some homes, so that an actor without any gets its share."""
         share, kept = len(self._homes) // self.size, Counter[_Slot]()
         for home, owner in list(self._homes.items()):
             kept[owner] += 1
@@ -194,7 +165,7 @@ class RayPool:
         self._homes = {home: owner for home, owner in self._homes.items() if owner is not slot}
 
     def _assign(self) -> None:
-        usable = [slot for slot in self._slots if slot.ready and not slot.stalled]
+        usable = [slot for slot in self._slots if slot.usable]
         for _ in range(len(self._queue)):
             entry = self._queue.popleft()
             if entry.future.done():
@@ -215,23 +186,39 @@ class RayPool:
             tenants = Counter(self._homes.values())
             self._homes[entry.home] = min(usable, key=lambda slot: tenants[slot])
         slot = self._homes[entry.home]
-        return slot if len(slot.running) < 2 else None  # one waiting behind the other hides the round trip
+        # One task waiting behind another hides the round trip.
+        return slot if slot.usable and len(slot.running) < 2 else None
 
     def _on_result(self, slot: _Slot, entry: _Entry, done: Future[Any]) -> None:
+        error = done.exception()
+        if error is not None and not isinstance(error, ray.exceptions.RayTaskError):
+            self._on_death(slot)
+        elif slot in self._slots:
+            slot.running.remove(entry)
+            if slot.stalled and not slot.running:
+                slot.stalled = False
+                self._rebalance()
+            _settle(entry.future, None if error else done.result(), error and _cause(error))
+
+    def _on_death(self, slot: _Slot) -> None:
+        """The actor or its node died, or it was killed for memory."""
         if slot not in self._slots:
             return
-        error = done.exception()
-        if error is None or isinstance(error, ray.exceptions.RayTaskError):
-            slot.running.remove(entry)
-            slot.stalled = False
-            _settle(entry.future, None if error else done.result(), getattr(error, "cause", error))
-            return
-        # The actor or its node died, or it was killed for memory. Only its first task had begun.
         self._drop(slot)
-        first, *waiting = slot.running
-        self._queue.extendleft(one for one in waiting if not one.reissued)
-        if not first.reissued:
-            _settle(first.future, error=WorkerLost(time.monotonic() - first.started))
+        # Others may be dead too without our knowing. A retry that went to them would get the blame.
+        for other in self._slots:
+            if other.ready and not other.doubted:
+                other.doubted = True
+                self._when_done(other.actor.ready.remote(), partial(self._on_roll_call, other))
+        self._queue.extendleft(one for one in slot.running[1:] if not one.reissued)
+        for begun in slot.running[:1]:
+            if not begun.reissued:
+                _settle(begun.future, error=WorkerLost(time.monotonic() - begun.started))
+
+    def _on_roll_call(self, slot: _Slot, done: Future[Any]) -> None:
+        slot.doubted = False
+        if done.exception() is not None:
+            self._on_death(slot)
 
     def _reissue_slow_tasks(self) -> None:
         for slot in self._slots:
@@ -239,12 +226,25 @@ class RayPool:
             if first is None or first.expected is None or first.reissued:
                 continue
             late = time.monotonic() - first.started > max(_PATIENCE_SECONDS, 10 * first.expected)
-            if late and any(other.ready and not other.running for other in self._slots):
+            if late and any(other.usable and not other.running for other in self._slots):
                 slot.stalled = True
                 self._evict(slot)
                 for entry in slot.running:
                     entry.reissued = True
                     self._queue.appendleft(_Entry(entry.task, entry.future, entry.home, None))
+
+
+def _cause(error: BaseException) -> BaseException:
+    """What a task raised, without Ray's wrapping."""
+    while isinstance(error, ray.exceptions.RayTaskError):
+        error = error.cause
+    if isinstance(error, ray.exceptions.RaySystemError):  # such as a class that the worker cannot import
+        return RunError(
+            f"A worker could not load its task ({error.client_exc}). Install the same packages on every node."
+        )
+    if isinstance(error, ray.exceptions.RayError):  # its input went down with a node
+        return WorkerLost(0.0)
+    return error
 
 
 def _settle(future: Future[Any], result: Any = None, error: BaseException | None = None) -> None:

@@ -11,21 +11,23 @@ import secrets
 import shutil
 import signal
 import site
+import socket
 import sys
 import tempfile
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from featsift.errors import InputError
+from featsift.errors import InputError, RunError
 from featsift.jit import cache_root
 
+_CONNECT_SECONDS = 5
 _lock = threading.Lock()
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR, "configure_logging": False}
 
@@ -47,7 +49,10 @@ class _Sessions:
             if not self._users and not ray_is_running():
                 with ExitStack() as ending:
                     self._private = address in (None, "local")
-                    _start_private(n_cpus, ending) if self._private else _join(str(address), ending)
+                    if self._private:
+                        _start_private(n_cpus, ending)
+                    else:
+                        _join(str(address), ending)
                     self._ending = ending.pop_all()
             self._users += 1
         try:
@@ -85,8 +90,10 @@ def _private_home() -> str:
     """Kept until exit: Ray reads the file after `init` returns, and keeps its token here."""
     home = tempfile.mkdtemp(prefix="featsift-ray-")
     Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
-    Path(home, ".ray").mkdir()
-    Path(home, ".ray", "auth_token").write_text(secrets.token_hex(32))  # or Ray makes one, and says so
+    token = Path(home, ".ray", "auth_token")  # or Ray makes one, and says so
+    token.parent.mkdir(mode=0o700)
+    token.touch(mode=0o600)
+    token.write_text(secrets.token_hex(32))
     atexit.register(shutil.rmtree, home, ignore_errors=True)
     return home
 
@@ -106,59 +113,78 @@ def _start_private(n_cpus: int, ending: ExitStack) -> None:
         "PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path),
         "NUMBA_CACHE_DIR": cache_root(),
     }
-    usual = os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "1" if sys.platform == "linux" else "0")
-    imported = "ray" in sys.modules
-    with _borrowed_process(changes):
+    # These two are read when Ray is imported, so from then on they are set in its constants.
+    with _borrowed_process({}):
         import ray
         from ray._private import ray_constants
 
-        # These two are read when Ray is imported, which may have been earlier.
-        before = ray_constants.ENABLE_RAY_CLUSTER if imported else usual.lower() in ("1", "true")
-        ending.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", before)
-        ending.callback(
-            setattr,
-            ray_constants,
-            "RAY_ENABLE_UV_RUN_RUNTIME_ENV",
-            ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV,
-        )
-        ray_constants.ENABLE_RAY_CLUSTER = ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
-        others = set(psutil.Process().children())
-        ending.callback(ray.shutdown)
-        ray.init(address="local", num_cpus=n_cpus, include_dashboard=False, **_QUIET)
-    ending.callback(_shut_down, set(psutil.Process().children()) - others)
+    for name in ("ENABLE_RAY_CLUSTER", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"):
+        ending.callback(setattr, ray_constants, name, getattr(ray_constants, name))
+        setattr(ray_constants, name, False)
+    ending.callback(_forget_token)
+    others = set(psutil.Process().children())
+    with _borrowed_process(changes):
+        _forget_token()
+        try:
+            ray.init(address="local", num_cpus=n_cpus, include_dashboard=False, **_QUIET)
+        except Exception as error:  # Ray raises plain ones
+            raise RunError(
+                f"Ray could not start here ({str(error).strip()}). Use the threads back end."
+            ) from None
+        finally:
+            ending.callback(_shut_down, set(psutil.Process().children()) - others)
+
+
+def _forget_token() -> None:
+    """Ray keeps the first token that it reads, and would offer it to every later cluster."""
+    from ray._raylet import AuthenticationTokenLoader
+
+    AuthenticationTokenLoader.instance().reset_cache()
 
 
 def _shut_down(daemons: set[psutil.Process]) -> None:
     """`ray.shutdown` returns before the workers and agents under its daemons have gone."""
-    import ray
-
     ours = [
         *daemons,
         *(child for one in daemons if one.is_running() for child in one.children(recursive=True)),
     ]
-    with _borrowed_process({}):
-        ray.shutdown()
+    _leave()
     for process in ours:
-        try:
+        with suppress(psutil.NoSuchProcess):
             process.kill()
-        except psutil.NoSuchProcess:
-            continue
     psutil.wait_procs(ours, timeout=2)
 
 
-def _join(address: str, ending: ExitStack) -> None:
+def _knock(address: str) -> None:
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise ValueError("it is not of the form HOST:PORT")
+    socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+
+
+def _leave() -> None:
+    import ray
+
     with _borrowed_process({}):
+        ray.shutdown()
+
+
+def _join(address: str, ending: ExitStack) -> None:
+    # Left alone, Ray would knock at a wrong address twenty times, for many minutes.
+    with _borrowed_process({"RAY_gcs_server_port_wait_time_s": "1"}):
         import ray
 
-        ending.callback(ray.shutdown)
+        ending.callback(_leave)
         try:
+            if address != "auto":
+                _knock(address)
             ray.init(address=address, **_QUIET)
         except ray.exceptions.AuthenticationError:
             raise InputError(
                 f"The Ray cluster at {address!r} wants a token. Put it in RAY_AUTH_TOKEN or in "
                 "~/.ray/auth_token; the head node has it in that file."
             ) from None
-        except (ConnectionError, ValueError, RuntimeError) as error:
+        except (OSError, ValueError, RuntimeError) as error:
             raise InputError(
                 f"Cannot join a Ray cluster at the address {address!r} ({str(error).strip()}). Give the head "
                 "node's HOST:PORT, or leave the address out to work on this machine."

@@ -56,7 +56,9 @@ class RunFolder:
 
     def description(self) -> dict[str, Any]:
         run = self.read(RUN)
-        if run.get("format", 0) > FORMAT:
+        if not isinstance(run, dict) or not isinstance(run.get("format"), int):
+            raise InputError(f"{self.path} is not a run folder: its {RUN} is not featsift's. Check the path.")
+        if run["format"] > FORMAT:
             raise InputError(
                 f"{self.path} has format {run['format']}, from a newer featsift ({run.get('featsift')}); this one "
                 f"reads up to format {FORMAT}. Upgrade featsift."
@@ -66,12 +68,14 @@ class RunFolder:
     def status(self) -> dict[str, Any]:
         """A run that was killed could not say so: it is running only while its lock is held."""
         self.description()
-        status = (
+        locked, status = self._is_locked(), self.last_status()
+        state = "running" if locked else "finished" if status["state"] == "finished" else "stopped"
+        return status | {"state": state}
+
+    def last_status(self) -> dict[str, Any]:
+        return (
             self.read(STATUS) if self.has(STATUS) else {"state": "stopped", "evaluations": 0, "selected": []}
         )
-        if status["state"] == "running" and not self._is_locked():
-            status["state"] = "stopped"
-        return status
 
     def _is_locked(self) -> bool:
         try:
@@ -121,7 +125,8 @@ class RunFolder:
             yield
 
     def _check_same(self, earlier: dict[str, Any], now: dict[str, Any], what: str, remedy: str) -> None:
-        changed = [key for key in earlier if earlier[key] != now.get(key)]
+        # A setting that is newer than the folder is None or False unless it was asked for.
+        changed = [key for key in now if (earlier[key] != now[key] if key in earlier else now[key])]
         if changed:
             raise InputError(
                 f"The run in {self.path} cannot resume with changed {what}: {listing(changed)}. {remedy}, or "
