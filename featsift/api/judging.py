@@ -9,8 +9,15 @@ from sklearn.metrics import check_scoring, get_scorer_names
 
 from featsift.data.dataset import Dataset, Task
 from featsift.data.folds import Fold
-from featsift.errors import InputError, suggestion
-from featsift.scorers.estimators import final_step, seeded, single_threaded, weight_keyword
+from featsift.data.matrix import columns_not_finite, refuse_infinities
+from featsift.errors import InputError, listing, suggestion
+from featsift.scorers.estimators import (
+    final_step,
+    needs_finite_numbers,
+    seeded,
+    single_threaded,
+    weight_keyword,
+)
 from featsift.scorers.general import featureless_model, scorer_for, takes_weights
 from featsift.scorers.model_names import MODELS, ONLY_TASK
 from featsift.scorers.protocol import Judge
@@ -85,7 +92,7 @@ def make_model(estimator: Any, data: Dataset, settings: dict[str, Any] | None = 
                 raise InputError(
                     f"The model has no parameter {key!r}. {suggestion(key, last.get_params(), 20)}"
                 )
-            owner.set_params(**{key: value})
+            _check_parameters(owner.set_params(**{key: value}))
     return model
 
 
@@ -103,13 +110,38 @@ def make_judge(
             f"Unknown label type: continuous. The target has fractions, but {model_name(estimator)} or the scoring "
             "is for classes. Use a regressor, or turn the target into labels."
         )
-    if hasattr(last, "_parameter_constraints"):
-        try:
-            last._validate_params()  # `fit` would, but a compiled scorer never calls it
-        except ValueError as error:
-            raise InputError(str(error)) from None
+    _check_parameters(last)
     _check_scoring(model, scoring, data, folds)
     return Judge(model, scoring, folds, seed, accelerate)
+
+
+def _check_parameters(model: Any) -> None:
+    """`fit` would, but a compiled scorer never calls it."""
+    if hasattr(model, "_parameter_constraints"):
+        try:
+            model._validate_params()
+        except ValueError as error:
+            raise InputError(str(error)) from None
+
+
+def check_gaps(estimator: Any, data: Dataset, searched: np.ndarray) -> None:
+    """Otherwise a column would lose for one gap in it, after a search full of failures."""
+    if is_named(estimator):  # these fill gaps
+        refuse_infinities(data.X, data.names, searched)
+    if not needs_finite_numbers(estimator):
+        return
+    remedy = (
+        "Use a named model such as logistic or ridge, a Pipeline that prepares the columns, or exclude them."
+    )
+    try:
+        faulty = np.intersect1d(columns_not_finite(data.X), searched, assume_unique=True)
+    except ValueError as error:
+        raise InputError(f"{model_name(estimator)} takes only numbers ({error}). {remedy}") from None
+    if len(faulty):
+        raise InputError(
+            f"{model_name(estimator)} cannot take the gaps (NaN) or infinite values in "
+            f"{listing(data.names[column] for column in faulty)}. {remedy}"
+        )
 
 
 def weight_notes(judge: Judge, data: Dataset) -> list[str]:

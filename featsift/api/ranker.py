@@ -7,9 +7,7 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from joblib import effective_n_jobs
-from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_random_state
@@ -18,10 +16,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from featsift.api.method_settings import MethodSettings
 from featsift.api.selecting import select_columns
 from featsift.data.dataset import Dataset, Task, make_dataset
-from featsift.data.matrix import with_categories
+from featsift.data.matrix import refuse_infinities, with_categories
 from featsift.errors import InputError, listing
 from featsift.rankers import RANKERS, judge, sizes
-from featsift.rankers.blocks import cut
 from featsift.rankers.protocol import Context, RankMethod, Scores
 from featsift.rankers.threads import workers
 
@@ -108,7 +105,7 @@ class Ranker(SelectorMixin, MethodSettings):
         method.check(_single_targets(data)[0])
         if self.k in sizes.RULES:
             sizes.check_rule(str(self.k), data)
-        _refuse_infinities(data)
+        refuse_infinities(data.X, data.names)
 
     def fit_dataset(self, data: Dataset) -> Self:
         """`fit`, from a table that is already checked."""
@@ -248,21 +245,3 @@ def _without_weightless_rows(data: Dataset) -> Dataset:
     if (data.y == data.y[0]).all():
         raise InputError("The rows with a weight above zero have only one class or value. Weight others too.")
     return data
-
-
-def _refuse_infinities(data: Dataset) -> None:
-    X = data.X
-    if sparse.issparse(X):
-        found = np.unique(np.searchsorted(X.indptr, np.flatnonzero(np.isinf(X.data)), side="right") - 1)
-    elif isinstance(X, pd.DataFrame):
-        floats = np.flatnonzero([dtype.kind == "f" for dtype in X.dtypes])
-        parts = cut(floats, data.n_rows / 16)
-        flags = [np.isinf(X.iloc[:, part].to_numpy(dtype=np.float64)).any(axis=0) for part in parts]
-        found = floats[np.concatenate(flags)] if flags else floats
-    elif X.dtype.kind == "f":
-        found = np.flatnonzero(np.isinf(np.fmax.reduce(X)) | np.isinf(np.fmin.reduce(X)))
-    else:
-        return
-    if len(found):
-        names = listing(data.names[feature] for feature in found)
-        raise InputError(f"Column {names} holds infinite values. Replace them with NaN or a number.")

@@ -7,14 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from featsift.api.method_settings import MethodSettings
-from featsift.data.matrix import Matrix, as_frame, as_matrix, column_names, with_categories
-from featsift.errors import InputError, listing
+from featsift.data.matrix import Matrix, as_frame, as_matrix, column_names, refuse_infinities, with_categories
+from featsift.errors import InputError
 from featsift.reducers import REDUCERS
 from featsift.reducers.protocol import Job, ReduceMethod
 
@@ -149,17 +148,5 @@ class Reducer(TransformerMixin, MethodSettings):
                 f"The table is empty (shape {table.shape}). Give {self.method} rows and columns."
             )
         table = with_categories(table)
-        if infinite := [names[column] for column in _infinite_columns(table)]:
-            raise InputError(
-                f"Column {listing(infinite)} holds infinite values. Replace them with NaN or a number."
-            )
+        refuse_infinities(table, names)
         return table
-
-
-def _infinite_columns(X: Matrix) -> np.ndarray:
-    if sparse.issparse(X):
-        return np.unique(X.tocoo().col[np.isinf(X.data)])
-    if isinstance(X, pd.DataFrame):
-        floats = np.flatnonzero([dtype.kind == "f" for dtype in X.dtypes])
-        return floats[np.isinf(X.iloc[:, floats]).any().to_numpy(dtype=bool)]
-    return np.flatnonzero(np.isinf(X).any(axis=0))

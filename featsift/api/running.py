@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn import get_config
 
-from featsift.api.judging import make_judge, model_name, scoring_name, weight_notes
+from featsift.api.judging import check_gaps, make_judge, model_name, scoring_name, weight_notes
 from featsift.api.options import Options
 from featsift.api.planner import Plan, make_plan
 from featsift.api.result import Point, Result, Stage
@@ -68,16 +68,26 @@ class Run:
         folds = make_folds(options.cv, data, seed)
         self.judge = make_judge(options.estimator, options.scoring, data, folds, seed, options.accelerate)
         self.plan: Plan = make_plan(options, data, self.judge, self.space)
-        self._inputs = np.arange(data.n_features)
+        if options.stages is None:
+            check_gaps(options.estimator, data, self._allowed)
         if self.plan.stages is None:
             self._check_strategy(self.space, data)
             return
-        self._inputs = self.space.columns(np.arange(self.space.n_units))
         for stage in leaves(self.plan.stages):
             if not (hasattr(stage, "fit") and hasattr(stage, "transform")):
                 raise InputError(
-                    f"The stage {stage!r} is no transformer. Give one, a Pipeline or a FeatureUnion."
+                    f"The stage {stage!r} is no transformer. Give one, such as Ranker('anova', k=100), a "
+                    "Pipeline or a FeatureUnion."
                 )
+
+    @property
+    def _allowed(self) -> np.ndarray:
+        return self.space.columns(np.arange(self.space.n_units))
+
+    @property
+    def _inputs(self) -> np.ndarray:
+        """The columns that go on from the table. Without stages, the search space hides the others."""
+        return np.arange(self.table.n_features) if self.plan.stages is None else self._allowed
 
     @property
     def _sizes(self) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from featsift.api.display import ShownSearch
 from featsift.api.explaining import explain
 from featsift.api.judging import is_named, stated_task
 from featsift.api.options import Options
@@ -32,12 +33,13 @@ from featsift.engine.run_folder import RunFolder
 from featsift.engine.search import ARCHIVE, Progress
 from featsift.engine.stages.runner import leaves
 from featsift.errors import listing
+from featsift.scorers.estimators import needs_finite_numbers
 from featsift.strategies.space import column_positions
 
 _PRINT_SECONDS = 2.0
 
 
-class FeatureSearch(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
+class FeatureSearch(ShownSearch, SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     """Search for the few columns that a model needs.
 
     Parameters
@@ -283,6 +285,8 @@ class FeatureSearch(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         if not is_named(self.estimator) and hasattr(self.estimator, "__sklearn_tags__"):
             tags.input_tags.sparse = get_tags(self.estimator).input_tags.sparse
+        if self.stages is None and self.exclude is None:  # otherwise the model may never see the gaps
+            tags.input_tags.allow_nan = not needs_finite_numbers(self.estimator)
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
 
@@ -14,7 +15,7 @@ def select_columns(selector: Any, X: Any, kept: np.ndarray) -> Any:
         if isinstance(X, pd.DataFrame):
             return X.iloc[:, kept]
         return X.select(kept.tolist()) if hasattr(X, "column_names") else X[:, kept.tolist()]
-    formats = ["csr", "csc"]
+    formats, finite = ["csr", "csc"], not get_tags(selector).input_tags.allow_nan
     return validate_data(
-        selector, X, reset=False, dtype=None, accept_sparse=formats, ensure_all_finite=False
+        selector, X, reset=False, dtype=None, accept_sparse=formats, ensure_all_finite=finite
     )[:, kept]

@@ -57,6 +57,7 @@ def load_object(spec: str, option: str) -> Any:
 def make_ranker(name: str, settings: dict[str, Any]) -> Ranker:
     ranker = Ranker(name).set_params(**settings)
     ranker._method()  # a wrong name or setting is refused before any work
+    ranker._check_parameters()
     return ranker
 
 
@@ -130,6 +131,10 @@ def read_feature_groups(path: str, table: Table) -> list[list[str]]:
         name = names.one(cells[0].strip(), "--feature-groups")
         if name not in table.set_aside and cells[1].strip():
             groups.setdefault(cells[1].strip(), []).append(name)
+    if not groups:
+        raise InputError(
+            f"{path} puts no feature in a group. Give lines of a column and its group: age,basics."
+        )
     return list(groups.values())
 
 

@@ -31,10 +31,10 @@ class Encoding:
         self.X = with_categories(X)
         widths = np.ones(X.shape[1], dtype=np.int64)
         self.categorical = np.zeros(X.shape[1], dtype=bool)
-        self._plain = True  # whether NumPy can convert every column by itself
+        self._plain = np.ones(X.shape[1], dtype=bool)  # the columns that NumPy can convert by itself
         if isinstance(self.X, pd.DataFrame):
             for feature, dtype in enumerate(self.X.dtypes):
-                self._plain &= isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+                self._plain[feature] = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
                 if isinstance(dtype, pd.CategoricalDtype):
                     self.categorical[feature] = True
                     widths[feature] = max(len(dtype.categories), 1)
@@ -47,10 +47,15 @@ class Encoding:
             return np.ascontiguousarray(self.X[:, features].T.toarray(), dtype=dtype)
         if isinstance(self.X, np.ndarray):
             return np.ascontiguousarray(self.X.T[features], dtype=dtype)
-        if self._plain:
+        features = np.asarray(features)
+        plain = self._plain[features]
+        if plain.all():
             return np.array(self.X.iloc[:, features].to_numpy().T, dtype=dtype, order="C")
         block: np.ndarray = np.empty((len(features), len(self.X)), dtype=dtype)
-        for row, feature in zip(block, features, strict=True):
+        if plain.any():
+            block[plain] = self.X.iloc[:, features[plain]].to_numpy(dtype).T
+        for place in np.flatnonzero(~plain):
+            row, feature = block[place], features[place]
             column = self.X.iloc[:, feature]
             if self.categorical[feature]:
                 row[:] = column.cat.codes

@@ -35,7 +35,10 @@ def make_folds(cv: Any, data: Dataset, seed: int, shuffle: bool = False) -> list
     else:
         folds = _splitter_folds(cv, data, seed)
     rows = np.arange(data.n_rows)
-    folds = [(rows[train], rows[test]) for train, test in folds]
+    try:
+        folds = [(rows[train], rows[test]) for train, test in folds]
+    except IndexError as error:
+        raise InputError(f"cv names rows that the table lacks ({error}). Give positions from 0.") from None
     if not folds or any(len(train) == 0 or len(test) == 0 for train, test in folds):
         raise InputError("cv gave no folds, or an empty one. Pass a number, a splitter or a list of splits.")
     return folds

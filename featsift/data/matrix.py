@@ -1,6 +1,7 @@
 """The three forms in which a table's features are held, and how to slice them."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,8 @@ from featsift.errors import InputError, listing
 
 # A NumPy array, a SciPy matrix in CSC form, or a pandas frame in which text is `category`.
 Matrix: TypeAlias = Any
+
+_CHUNK_CELLS = 4_000_000
 
 
 def as_frame(X: Any) -> pd.DataFrame | None:
@@ -54,6 +57,35 @@ def take_columns(X: Matrix, columns: np.ndarray) -> Matrix:
 
 def take_rows(X: Matrix, rows: np.ndarray) -> Matrix:
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
+
+
+def columns_not_finite(X: Matrix) -> np.ndarray:
+    """The columns of numbers that hold a gap or an infinity. A sum shows both, and copies nothing."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        if not isinstance(X, pd.DataFrame):
+            return np.flatnonzero(~np.isfinite(X.sum(axis=0, dtype=np.float64)))
+        sums = X.sum(skipna=False, numeric_only=True)
+    faulty = sums.index[~np.isfinite(sums.to_numpy(np.float64, na_value=np.nan))]
+    return X.columns.get_indexer(faulty) if len(faulty) else np.zeros(0, dtype=np.int64)
+
+
+def refuse_infinities(X: Matrix, names: Sequence[str], among: np.ndarray | None = None) -> None:
+    suspects = columns_not_finite(X)
+    suspects = suspects if among is None else np.intersect1d(suspects, among)
+    step = max(_CHUNK_CELLS // X.shape[0], 1)
+    found: list[int] = []
+    if sparse.issparse(X):
+        columns = np.searchsorted(X.indptr, np.flatnonzero(np.isinf(X.data)), side="right") - 1
+        found = np.intersect1d(suspects, columns).tolist()
+    else:
+        for part in (suspects[first : first + step] for first in range(0, len(suspects), step)):
+            values = pd.DataFrame(take_columns(X, part)).to_numpy(np.float64, na_value=np.nan)
+            found += part[np.isinf(values).any(axis=0)].tolist()
+    if found:
+        raise InputError(
+            f"Column {listing(names[column] for column in found)} holds infinite values. Replace them with NaN "
+            "or a number."
+        )
 
 
 def is_text(dtype: Any) -> bool:

@@ -5,9 +5,10 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 
@@ -39,6 +40,16 @@ def weight_keyword(estimator: Any) -> str | None:
         inner = weight_keyword(last)
         return inner and f"{name}__{inner}"
     return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+
+
+def needs_finite_numbers(estimator: Any) -> bool:
+    """Whether it is sure to refuse a gap. Only scikit-learn's own simple models are taken at their tags' word."""
+    if not type(estimator).__module__.startswith("sklearn.") or not isinstance(estimator, BaseEstimator):
+        return False
+    if any(hasattr(part, "fit") for part in estimator.get_params().values()):
+        return False  # one of its parts may fill the gaps
+    tags = get_tags(estimator)
+    return not (tags.input_tags.allow_nan or tags.input_tags.string or tags.no_validation)
 
 
 def final_step(estimator: Any) -> Any:

@@ -72,7 +72,7 @@ def _positions(columns: Any, position_of: dict[str, int], what: str) -> list[int
     if columns is None:
         return []
     positions = []
-    for column in [columns] if isinstance(columns, str | Integral) else columns:
+    for column in columns if _is_collection(columns) else [columns]:
         if isinstance(column, str):
             if column not in position_of:
                 raise InputError(f"{what}: no column is named {column!r}. {suggestion(column, position_of)}")
@@ -88,12 +88,23 @@ def _positions(columns: Any, position_of: dict[str, int], what: str) -> list[int
     return positions
 
 
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)
+
+
 def group_positions(feature_groups: Any, names: Sequence[str]) -> list[list[int]]:
     """`feature_groups` (lists of columns, or a mapping from a group's name to one) as lists of positions."""
     if feature_groups is None:
         return []
     position_of = {name: j for j, name in enumerate(names)}
-    lists = feature_groups.values() if isinstance(feature_groups, Mapping) else feature_groups
+    if isinstance(feature_groups, Mapping):
+        lists = list(feature_groups.values())
+    else:
+        lists = list(feature_groups) if _is_collection(feature_groups) else [feature_groups]
+        if not all(map(_is_collection, lists)):
+            raise InputError(
+                "feature_groups needs a list of columns for each group, such as [['a', 'b'], [4, 5]]."
+            )
     groups = [sorted(set(_positions(group, position_of, "feature_groups"))) for group in lists]
     uses = np.bincount([column for group in groups for column in group] or [0])
     if uses.max() > 1:

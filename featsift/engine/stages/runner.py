@@ -61,7 +61,7 @@ class StageRun(NamedTuple):
 
 
 def leaves(stages: Any) -> list[Any]:
-    if stages is None or isinstance(stages, str):
+    if stages is None or (isinstance(stages, str) and stages == "passthrough"):
         return []
     if isinstance(stages, Pipeline | FeatureUnion):
         return [leaf for _, child in _children(stages) for leaf in leaves(child)]
