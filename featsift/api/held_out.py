@@ -156,5 +156,5 @@ def summarise(run: Run, kind: str, trials: list[Trial], shuffled: list[float], s
         seconds=seconds,
         scoring=scoring_name(run.judge, run.table),
         test_rows=round(mean("test_rows")),
-        search_seconds=mean("search_seconds"),
+        search_seconds=float(np.median([trial.search_seconds for trial in trials])),
     )

@@ -48,7 +48,7 @@ class HeldOut(ShownHeldOut, _Plain):
     seconds: float
     scoring: str = ""
     test_rows: int = 0  # in the mean fold
-    search_seconds: float = 0.0  # the stages and the search of the mean fold
+    search_seconds: float = 0.0  # stages and search; the median fold, since the first loads the kernels
 
 
 class Result(_Plain):

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from featsift.cli.preparing import source_of
 from featsift.cli.request import Request
 from featsift.data.dataset import Dataset
 from featsift.data.folds import Fold
-from featsift.data.matrix import take_rows, with_categories
+from featsift.data.matrix import Matrix, take_rows, with_categories
 from featsift.data.table import Table, load_features, load_table
 from featsift.errors import InputError
 
@@ -83,12 +83,16 @@ def _with_file(request: Request, table: Table, path: str) -> Dataset:
         raise InputError(
             f"None of the classes in {path} is in {request.source.path}. Spell them the same way."
         )
+    weights = None if data.weights is None else np.concatenate([data.weights, other.data.weights])
     return Dataset(
-        sparse.vstack([data.X, X], "csc")
-        if sparse.issparse(X)
-        else with_categories(pd.concat([data.X, X], ignore_index=True)),
-        np.concatenate([data.y, other.data.y]),
-        data.names,
-        data.task,
-        weights=None if data.weights is None else np.concatenate([data.weights, other.data.weights]),
+        _stacked(data.X, X), np.concatenate([data.y, other.data.y]), data.names, data.task, weights=weights
     )
+
+
+def _stacked(upper: Any, lower: Any) -> Matrix:
+    if sparse.issparse(upper):
+        return sparse.vstack([upper, sparse.csc_matrix(lower)], "csc")
+    # Column by column: pandas cannot join a frame whose columns are stored in reverse order.
+    columns = lower.toarray().T if sparse.issparse(lower) else [column for _, column in lower.items()]
+    rebuilt = pd.DataFrame(dict(zip(upper.columns, columns, strict=True)))
+    return with_categories(pd.concat([upper, rebuilt], ignore_index=True))

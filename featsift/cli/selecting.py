@@ -54,7 +54,8 @@ def new_run_path() -> Path:
 def carry_out(request: Request, where: Where, path: Path | None, as_json: bool) -> str:
     selecting = _Selecting(request, where, started())
     path = path or new_run_path()
-    resume = command_line(["featsift", "resume", str(path)])
+    cluster = ["--address", where.address] if where.address else []
+    resume = command_line(["featsift", "resume", str(path), *cluster])
     try:
         result = selecting.execute(RunFolder(path))
     except KeyboardInterrupt:

@@ -69,9 +69,7 @@ def comparison_text(comparison: Comparison) -> str:
     rows = comparison.table()
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-    legend = (
-        f"Over {len(comparison.reference.fold_scores)} outer folds. Size and time are those of the mean fold."
-    )
+    legend = f"Over {len(comparison.reference.fold_scores)} outer folds. Size is their mean, and time their median."
     refusals = [f"{name} did not run: {reason}" for name, reason in comparison.refusals.items()]
     return "\n".join(map(printable, [*table, "", *comparison.verdict(), legend, *refusals]))
 

@@ -53,7 +53,7 @@ def also_frequent(result: Result) -> dict[str, float]:
 
 def comparisons(held_out: HeldOut) -> dict[str, float]:
     """What to hold the held-out score against, by what the model was given."""
-    shuffled = f"shuffled labels (p = {held_out.p_value or 1:.2g})"
+    shuffled = f"shuffled labels (p={held_out.p_value or 1:.2g})"
     scores = {
         "all features": held_out.baseline_score,
         "the included ones alone": held_out.forced_score,
@@ -71,7 +71,7 @@ def cautions(held_out: HeldOut) -> list[str]:
     elif held_out.forced_score is not None and held_out.score - margin <= held_out.forced_score:
         found.append("On new rows this is not clearly better than the included features alone.")
     if held_out.stability is not None and held_out.stability < _LOW_STABILITY:
-        found.append("The folds chose different features, so this subset is one of many that score alike.")
+        found.append("The folds often chose different features: trust mainly those that most of them chose.")
     return found
 
 

@@ -64,7 +64,7 @@ def progress(result: Result) -> Plot:
     axes.plot(
         seconds / length, best, color=BLUE, drawstyle="steps-post", marker="o", markevery=[-1][: len(best)]
     )
-    axes.set_xlim(left=0)
+    axes.set_xlim(0, 1.04 * max([*seconds, 1e-3]) / length)
     axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.set_xlabel(f"Search time ({unit})")
     axes.set_ylabel(f"Best {words.scoring_label(scoring)} so far", **PLAIN)
@@ -81,13 +81,14 @@ def features(result: Result) -> Plot:
     )
     panels[0].axvline(0, color=GREY, linewidth=0.8)
     panels[0].xaxis.set_major_locator(MaxNLocator(3 if has_shares else 5))
-    panels[0].set_xlabel("Score lost without it")
+    panels[0].set_xlabel("Adds to the score", fontsize=9)
     label_rows(panels[0], [row.label for row in rows])
     if has_shares:
         shares = [row.frequency for row in rows]
         tidy(panels[1], "x").barh(
             range(len(rows)), shares, 0.65, color=[GREY if row.included else GREEN for row in rows]
         )
-        panels[1].set(xlim=(0, 1), xticks=[0, 0.5, 1], xlabel="Folds that chose it")
+        panels[1].set(xlim=(0, 1), xticks=[0, 0.5, 1])
+        panels[1].set_xlabel("Folds that chose it", fontsize=9)
         panels[1].xaxis.set_major_formatter(PercentFormatter(1))
     return figure

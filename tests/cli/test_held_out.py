@@ -1,0 +1,176 @@
+"""select with --assess, --holdout and --holdout-from; and compare."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import KFold, cross_val_score
+
+from featsift import FeatureSearch, assess
+from featsift.api.running import Run
+from featsift.engine.worker import Worker
+from featsift.errors import InputError
+from tests.report.commands import featsift
+
+TABLE = "t.csv --target y --model linear"
+SELECT = f"select {TABLE} --strategy forward --n-features 2"
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(120, 5)), columns=list("abcde"))
+    frame["y"] = 2 * frame.b + frame.d + 0.5 * rng.normal(size=120)
+    frame.to_csv("t.csv", index=False)
+    return frame
+
+
+def refitted(train, test, columns, weight=None):
+    model = LinearRegression().fit(train[list(columns)], train.y, train.get(weight))
+    return model.score(test[list(columns)], test.y, test.get(weight))
+
+
+def test_assess_gives_what_python_gives_and_says_what_to_quote(table):
+    found = featsift(f"{SELECT} --assess --outer-cv 3 --permutations 1 --out run --json")
+    search = FeatureSearch("linear", strategy="forward", n_features=2, backend="threads")
+    expected = assess(search, table[list("abcde")], table.y, cv=3, permutations=1)
+    assert found["held_out_score"] == pytest.approx(expected.score)
+    for key in ("fold_scores", "baseline_score", "stability", "frequencies", "permutation_scores"):
+        assert found[key] == pytest.approx(getattr(expected, key))
+    text = featsift("resume run")
+    assert f"Held-out score (R²): {expected.score:.4f}" in text
+    for phrase in (
+        "Quote this one",
+        "optimistic",
+        "120 rows: regression",
+        "shuffled labels",
+        "run/report.html",
+    ):
+        assert phrase in text
+
+
+@pytest.mark.parametrize("how", ["--assess --permutations 1", "--holdout other.csv"])
+def test_resuming_gives_the_workers_nothing_to_do(table, monkeypatch, how):
+    table[:30].to_csv("other.csv", index=False)
+    first = featsift(f"{SELECT} --stage anova:k=4 {how} --json")
+    monkeypatch.setattr(Worker, "run", lambda *_: pytest.fail("a task ran again"))
+    again = featsift(f"resume {first['run']} --json")
+    assert again | {"search_seconds": 0} == first | {"search_seconds": 0}
+
+
+def test_every_search_must_end_within_the_commands_time(monkeypatch):
+    """The clock is a fake, and each search uses up all that it is given."""
+    now, given, execute = [0.0], [], Run.execute
+
+    def use_it_all(run, session, folder, deadline, *rest):
+        selection = execute(run, session, folder, deadline, *rest)
+        given.append(deadline - now[0])
+        now[0] = deadline
+        return selection
+
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr("featsift.cli.selecting.monotonic", lambda: now[0])
+    monkeypatch.setattr(Run, "execute", use_it_all)
+    featsift(f"{SELECT} --assess --max-time 600 --jobs 1")
+    assert len(given) == 6
+    assert 540 < now[0] < 600
+    assert min(given) > 80
+
+
+def test_holdout_file_with_weights_and_another_column_order(table):
+    table["w"] = np.linspace(1, 9, 120)
+    train, test = table[:80], table[80:]
+    train.to_csv("t.csv", index=False)
+    test[test.columns[::-1]].assign(extra=1).to_parquet("later.parquet")
+    found = featsift(f"{SELECT} --weight w --holdout later.parquet --json")
+    assert (found["rows"], found["test_rows"]) == (80, 40)
+    assert found["held_out_score"] == pytest.approx(refitted(train, test, "bd", "w"))
+    assert found["baseline_score"] == pytest.approx(refitted(train, test, "abcde", "w"))
+
+
+def test_a_holdout_may_have_categories_of_its_own(table):
+    table["town"] = np.r_[np.tile(["p", "q"], 40), np.tile(["a", "q"], 20)]
+    table["y"] += 5 * (table.town == "q")
+    table[:80].to_csv("t.csv", index=False)
+    table[80:].to_csv("later.csv", index=False)
+    found = featsift(
+        "select t.csv --target y --model boosting --set model.min_samples_leaf=5 --set model.max_iter=20 "
+        "--strategy forward --n-features 1 --cv 2 --holdout later.csv --json"
+    )
+    assert found["selected"] == ["town"]
+    assert found["held_out_score"] > 0.1
+
+
+def test_holdout_from_hides_the_later_rows_and_their_groups(table):
+    table["month"] = np.repeat([f"2024-{month:02}-01" for month in range(1, 13)], 10)
+    table["shop"] = (np.arange(120) + 1) // 2
+    table.loc[90:, "y"] += 30 * table.a  # a search that saw these rows would choose a
+    table.to_csv("t.csv", index=False)
+    found = featsift(f"{SELECT} --time month --group shop --holdout-from 2024-10 --json")
+    assert (found["selected"], found["rows"]) == (["b", "d"], 89)
+    assert found["held_out_score"] == pytest.approx(refitted(table[:89], table[90:], "bd"))
+    assert "1 earlier row(s) were not searched" in found["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--holdout-from 3", "Add --time"),
+        ("--time a --holdout-from soon", "not a time like"),
+        ("--time a --holdout-from 99", "no rows on one side"),
+        ("--assess --holdout t.csv", "Choose one"),
+        ("--holdout t.csv", "the table that is searched"),
+        ("--holdout narrow.csv", "lacks the column(s) 'a'"),
+        ("--permutations 3", "Add --assess"),
+    ],
+)
+def test_refusals_leave_no_run(table, options, message):
+    table.drop(columns="a").to_csv("narrow.csv", index=False)
+    assert message in featsift(f"{SELECT} {options}", status=2)
+    assert not Path("featsift-runs").exists()
+
+
+def test_compare_uses_the_same_folds_and_goes_on_after_a_refusal(table):
+    methods = "--method text-chi2 --method forward --method anova --method variance --method auto"
+    found = featsift(f"compare {TABLE} {methods} --n-features 2 --outer-cv 3 --json")
+    assert list(found["refused"]) == ["text-chi2"]
+    expected = cross_val_score(LinearRegression(), table[["b", "d"]], table.y, cv=KFold(3))
+    for name in ("forward", "anova", "auto"):
+        assert found["methods"][name]["fold_scores"] == pytest.approx(expected)
+        assert (found["methods"][name]["size"], found["methods"][name]["stability"]) == (2, 1)
+    assert list(found["methods"])[-1] == "variance"
+    everything = cross_val_score(LinearRegression(), table[list("abcde")], table.y, cv=KFold(3))
+    assert found["baseline_score"] == pytest.approx(everything.mean())
+    assert Path(found["report"]).parent.parent == Path("featsift-runs").absolute()
+    assert Path(found["report"]).read_text().count("<svg") == 4
+
+
+def test_compare_goes_on_after_a_failure_inside_a_fold(monkeypatch):
+    execute = Run.execute
+
+    def fail_forward(run, *rest):
+        if run.plan.strategy_name == "forward":
+            raise InputError("No luck.")
+        return execute(run, *rest)
+
+    monkeypatch.setattr(Run, "execute", fail_forward)
+    text = featsift(f"compare {TABLE} --method forward --method anova --out pages/one.html")
+    assert "anova has the best held-out score (R²)" in text
+    assert "forward did not run: On the 96 training rows of an outer fold: No luck." in text
+    assert Path("pages/one.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--method foward", "Did you mean 'forward'"),
+        ("--method forward --method anova --n-features 9", "Error: n_features is 9"),
+        ("--out t.csv", "Name an .html file"),
+    ],
+)
+def test_compare_refusals(options, message):
+    assert message in featsift(f"compare {TABLE} {options}", status=2)
