@@ -79,7 +79,7 @@ class Dispatcher(Flight):
         if not total:
             return
         self._await_start(total)
-        effort, finished, self._cpu_seconds = works[0].subsets.effort, 0, time.process_time()
+        effort, self._cpu_seconds = works[0].subsets.effort, time.process_time()
 
         def top_up() -> None:
             nonlocal unsent
@@ -95,8 +95,11 @@ class Dispatcher(Flight):
                     task, piece._replace(positions=positions), expected=each and each * len(positions)
                 )
 
+        def finished() -> int:
+            return total - unsent - sum(len(piece.positions) for piece in self._notes.values())
+
         top_up()
-        for (work, positions, crashes), result, seconds in self._landings(lambda: finished, top_up):
+        for (work, positions, crashes), result, seconds in self._landings(finished, top_up):
             if isinstance(result, WorkerLost):
                 result = self._give_up(result, crashes + 1, work) if len(positions) == 1 else None
             else:
@@ -107,7 +110,6 @@ class Dispatcher(Flight):
             top_up()  # first, so that no worker waits for the journal
             if result is not None:
                 self._record(work, positions, result)
-                finished += len(positions)
                 self._consider_ray(seconds, seconds / len(positions) * max(unsent, evals_left))
 
     def _replay(self, work: Work) -> _Piece:

@@ -1,0 +1,168 @@
+"""How far one driver scales, and what the journal costs and saves: python -m benchmarks.scaling
+
+The scorers here sleep or cost nothing, so that two cores can stand in for many, and only the engine is timed.
+"""
+
+import argparse
+import pickle
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+from sklearn.datasets import make_classification
+from sklearn.tree import DecisionTreeClassifier
+
+from featsift import FeatureSearch
+from featsift.api import running
+from featsift.api.result import Result
+from featsift.engine.journal import Journal
+from featsift.engine.ray_pool import RayPool
+from featsift.engine.worker import RoundTask
+from featsift.scorers.choice import ScorerChoice
+from featsift.scorers.protocol import FoldScores, Subsets
+from featsift.strategies import FUSE
+
+SLEEP_SECONDS = 0.05
+NETWORK_BYTES_A_SECOND = 10e9 / 8
+
+
+@dataclass(frozen=True)
+class Sleeper(ScorerChoice):
+    seconds: float = 0.0
+
+    def build(self, data: Any, judge: Any) -> "Sleeper":
+        return self
+
+    def score(self, subsets: Subsets) -> FoldScores:
+        time.sleep(self.seconds * len(subsets))
+        return FoldScores(np.full((len(subsets), 5), 0.5))
+
+
+def search(shape: tuple[int, int], *arguments: Any, **settings: Any) -> Result:
+    """One search with a run folder, so with the journal on and synced."""
+    X, y = make_classification(*shape, n_informative=5, random_state=0)
+    with tempfile.TemporaryDirectory() as folder:
+        return FeatureSearch(*arguments, run_dir=folder, **settings).fit(X, y)._selection.result
+
+
+def sleeping(seconds: float, width: int, steps: int, **where: Any) -> tuple[float, Result]:
+    """Subsets a second of forward search, whose batches are as large as the table is wide."""
+    with patch.object(running, "choose_scorer", lambda *_: Sleeper(seconds=seconds)):
+        result = search((50, width), "ridge", "forward", n_features=steps, **where)
+    return result.evaluations / result.search_seconds, result
+
+
+@contextmanager
+def timing(owner: type, method: str) -> Iterator[list[float]]:
+    def timed(*arguments: Any) -> Any:
+        started = time.perf_counter()
+        try:
+            return original(*arguments)
+        finally:
+            seconds.append(time.perf_counter() - started)
+
+    original, seconds = getattr(owner, method), []
+    with patch.object(owner, method, timed):
+        yield seconds
+
+
+def actors(count: int, batch: int, steps: int) -> None:
+    rate, result = sleeping(SLEEP_SECONDS, batch + steps, steps, backend="ray", n_jobs=count)
+    print(
+        f"{result.workers} actors, {SLEEP_SECONDS * 1000:.0f} ms a subset, batches of {batch:,}: {rate:,.0f} "
+        f"subsets/s, {rate * SLEEP_SECONDS / count:.1%} of the ideal rate (start-up excluded)"
+    )
+
+
+def free_scorer(batch: int, steps: int) -> float:
+    for backend in ("threads", "ray"):
+        rate, _ = sleeping(0.0, batch + steps, steps, backend=backend, n_jobs=2)
+        print(f"Free scorer on {backend}, batches of {batch:,}, journal on: {rate:,.0f} subsets/s")
+    return rate
+
+
+def fuse(iterations: int) -> None:
+    shape, settings = (2000, 500), {"max_evals": iterations, "n_jobs": 2}
+    search(shape, "knn", "fuse", max_evals=100)  # compiles
+    with timing(Journal, "append") as appends:
+        result = search(shape, "knn", "fuse", backend="threads", **settings)
+    print(f"FUSE on {shape[0]:,} x {shape[1]}: the journal takes {sum(appends) / result.search_seconds:.2%}")
+
+    def submit(pool: RayPool, task: Any, *rest: Any, original: Any = RayPool.submit, **more: Any) -> Any:
+        future = original(pool, task, *rest, **more)
+        if isinstance(task, RoundTask) and task.turn.tree >= 0:
+            rounds.append((task, future))
+            clock.append(time.process_time())
+        return future
+
+    rounds: list[Any] = []
+    clock: list[float] = []
+    with patch.object(RayPool, "submit", submit):
+        search(shape, "knn", "fuse", backend="ray", **settings)
+    logs, seconds = zip(*(future.result() for _, future in rounds), strict=True)
+    out = np.mean([len(pickle.dumps((task.game, task.turn, task.rave))) for task, _ in rounds])
+    back = np.mean([len(pickle.dumps(log)) for log in logs])
+    worker, driver = np.median(seconds), (clock[-1] - clock[0]) / (len(clock) - 1)
+    network = (out + back) / NETWORK_BYTES_A_SECOND
+    print(
+        f"A round of {FUSE().round_length} iterations: {out:,.0f} bytes out and {back:,.0f} back; "
+        f"{worker * 1000:.1f} ms on a worker, {driver * 1000:.2f} ms of the driver's CPU"
+    )
+    print(
+        f"Estimate for FUSE: the driver's CPU is the limit at {worker / driver:,.0f} cores, and a 10 Gbit/s "
+        f"link at {worker / network:,.0f}; both grow with round_length"
+    )
+
+
+def task_cost(count: int) -> float:
+    """The driver's CPU seconds for a task on Ray, with every task cut to a single subset."""
+    clock: list[float] = []
+
+    def one_subset(*_: Any) -> int:
+        clock.append(time.process_time())
+        return 1
+
+    with patch("featsift.engine.dispatch.Dispatcher._task_size", one_subset):
+        sleeping(0.0, count, 1, backend="ray", n_jobs=2)
+    return (clock[-1] - clock[0]) / (len(clock) - 1)
+
+
+def replay(evaluations: int) -> None:
+    X, y = make_classification(500, 50, random_state=0)
+    with tempfile.TemporaryDirectory() as folder:
+        again = FeatureSearch(
+            DecisionTreeClassifier(), "genetic", max_evals=evaluations, backend="threads", run_dir=folder
+        )
+        first, second = (again.fit(X, y)._selection.result.search_seconds for _ in range(2))
+    print(
+        f"Replay with the general scorer: {first:.2f} s, then {second:.3f} s, {first / second:,.0f}x as fast"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--actors", type=int, default=32, help="each needs some 250 MB")
+    parser.add_argument("--batch", type=int, default=1000)
+    parser.add_argument("--steps", type=int, default=8)
+    parser.add_argument("--iterations", type=int, default=100_000, help="of FUSE")
+    parser.add_argument("--replayed", type=int, default=1000)
+    given = parser.parse_args()
+    actors(given.actors, given.batch, given.steps)
+    rate = free_scorer(given.batch, 10 * given.steps)
+    task = task_cost(given.batch)
+    print(f"A task on Ray takes {task * 1000:.2f} ms of the driver's CPU")
+    for subset in (0.001, 0.05, 1.0):
+        length = max(subset, 0.1)
+        cores = length / (task + length / subset / rate)
+        print(f"Estimate for batches at {subset:g} s a subset: the driver is the limit at {cores:,.0f} cores")
+    fuse(given.iterations)
+    replay(given.replayed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+"""What a user's script does with private Rays. test_private_ray.py runs it where only loopback exists."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from featsift import FeatureSearch, Ranker
+from featsift.engine import backend
+from featsift.engine.journal import Journal
+from featsift.errors import InputError
+from featsift.jit import cache_root
+from tests.engine.rays import Plain, answer, loopback_environment, table
+
+X, y = table()
+facts = {}
+
+
+class InMain(Plain):
+    pass
+
+
+def surroundings():
+    return dict(os.environ), signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM), sys.excepthook
+
+
+def unrouted_packets():
+    """Here every attempt to reach another machine ends in one of these counts."""
+    names, values = (line.split() for line in Path("/proc/net/snmp").read_text().splitlines()[:2])
+    return int(values[names.index("OutNoRoutes")])
+
+
+def append_and_look(journal, *frame, append=Journal.append):
+    append(journal, *frame)
+    children = psutil.Process().children(recursive=True)
+    if any("ray::" in child.name() for child in children) and "listeners" not in facts:
+        sockets = psutil.net_connections()
+        facts["listeners"] = [one.laddr.ip for one in sockets if one.status == "LISTEN"]
+    if "--die" in sys.argv:
+        print(json.dumps([child.pid for child in children]), flush=True)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def resume_on_one_cpu_what_began_on_threads():
+    settings = {"stages": Ranker("anova", k=8), "strategy": "genetic", "max_evals": 150}
+    expected = FeatureSearch(InMain(), backend="threads", **settings).fit(X, y)
+    search = FeatureSearch(InMain(), backend="threads", run_dir="run", **settings | {"max_evals": 60}).fit(
+        X, y
+    )
+    next(
+        Path("run").glob("stage-*.json")
+    ).unlink()  # so that the stage is fitted on Ray, whose one CPU an actor holds
+    result = search.set_params(backend="ray", n_jobs=1, max_evals=150).fit(X, y)._selection.result
+    facts["resumed"] = [result.backend, result.replayed, answer(search) == answer(expected)]
+
+
+def move_from_threads_to_a_second_ray():
+    def pays_then_waits(self, *times):
+        while self.pool.name == "ray" and not self.pool.started:  # this search is too short for them to start
+            time.sleep(0.01)
+        return self._may_move
+
+    expected = FeatureSearch(InMain(), "forward", backend="threads").fit(X, y)
+    backend.Backend.ray_would_pay, backend.joblib.cpu_count = pays_then_waits, lambda: 2
+    search = FeatureSearch(InMain(), "forward", n_jobs=2).fit(X, y)
+    facts["moved"] = [search._selection.result.backend, answer(search) == answer(expected)]
+
+
+def join_a_cluster_with_another_token():
+    with tempfile.TemporaryDirectory(dir="/tmp") as home:
+        os.environ.update(
+            NUMBA_CACHE_DIR=cache_root(), RAY_AUTH_TOKEN="a1" * 32, **loopback_environment(home)
+        )
+        sys.modules["ray"]._private.ray_constants.ENABLE_RAY_CLUSTER = False
+        code = (
+            "from ray.cluster_utils import Cluster\n"
+            "cluster = Cluster(True, head_node_args={'include_dashboard': False})\n"
+            "print(cluster.address, flush=True); input(); cluster.shutdown()"
+        )
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen([sys.executable, "-c", code], text=True, **pipes) as head:
+            search = FeatureSearch("ridge", "forward", address=head.stdout.readline().strip())
+            try:
+                facts["joined"] = search.fit(X, y)._selection.result.backend
+            except InputError as error:
+                facts["joined"] = str(error)
+            head.communicate("\n")
+
+
+if __name__ == "__main__":
+    Journal.append = append_and_look
+    if "--die" in sys.argv:
+        FeatureSearch(InMain(), "forward", backend="ray", n_jobs=1).fit(X, y)
+    before = surroundings()
+    resume_on_one_cpu_what_began_on_threads()
+    move_from_threads_to_a_second_ray()
+    facts["as it was"] = surroundings() == before
+    facts["left behind"] = [child.name() for child in psutil.Process().children(recursive=True)]
+    facts["unrouted"] = unrouted_packets()
+    join_a_cluster_with_another_token()
+    print(json.dumps(facts))

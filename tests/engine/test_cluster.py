@@ -1,0 +1,225 @@
+"""Whatever happens to a three-node cluster, the answer is that of an unbroken run on threads."""
+
+import importlib
+import os
+import signal
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+import ray
+from ray._private import ray_constants
+from ray._private.state import state as cluster_state
+from ray.cluster_utils import Cluster
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline, make_union
+
+from featsift import FeatureSearch, Ranker
+from featsift.engine import backend, ray_pool
+from featsift.engine.errands import Shipped
+from featsift.engine.journal import Journal
+from featsift.engine.ray_pool import RayPool
+from featsift.jit import cache_root
+from featsift.strategies import FUSE, STRATEGIES
+from tests.engine.rays import Faulty, Plain, answer, loopback_environment, table, wait_until
+
+X, y = table()
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Its head has no CPU, so that all work is on nodes that can be removed."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as home, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NUMBA_CACHE_DIR", cache_root())
+        for name, value in loopback_environment(home).items():
+            patch.setenv(name, value)
+        patch.setattr(ray_constants, "ENABLE_RAY_CLUSTER", False)
+        patch.setattr(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
+        patch.setattr(sys, "excepthook", sys.excepthook)
+        on_terminate = signal.getsignal(signal.SIGTERM)
+        quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 300}
+        head = {"num_cpus": 0, "include_dashboard": False, "_system_config": quick}
+        cluster = Cluster(initialize_head=True, head_node_args=head)
+        try:
+            ray.init(address=cluster.address, log_to_driver=False)
+            yield cluster
+        finally:
+            ray.shutdown()
+            cluster.shutdown()
+            signal.signal(signal.SIGTERM, on_terminate)
+
+
+@pytest.fixture(scope="module")
+def warm_pool(cluster):
+    while len(cluster.worker_nodes) < 2:
+        cluster.add_node()
+    with closing(RayPool(None, private=False)) as pool:
+        yield pool
+
+
+@pytest.fixture
+def pool(cluster, warm_pool, monkeypatch):
+    """The searches share their actors, which take seconds to start."""
+    while len(cluster.worker_nodes) < 2:
+        cluster.add_node()
+    wait_until(lambda: warm_pool.size >= 2)
+    monkeypatch.setattr(backend.Backend, "_start_ray", lambda self: setattr(self, "pool", warm_pool))
+    return warm_pool
+
+
+def on_both(*arguments, **settings):
+    return [FeatureSearch(*arguments, backend=one, **settings).fit(X, y) for one in ("threads", "ray")]
+
+
+def actors(state):
+    return list(cluster_state.actor_table(None, actor_state_name=state).values())
+
+
+def test_a_cluster_without_cpus_shows_demand_and_uses_the_first_node(cluster):
+    expected = FeatureSearch("ridge", "genetic", max_evals=200, backend="threads").fit(X, y)
+    with ThreadPoolExecutor(1) as driver:
+        fitting = driver.submit(FeatureSearch("ridge", "genetic", max_evals=200).fit, X, y)
+        try:
+            wait_until(lambda: len(actors("PENDING_CREATION")) == 2, 30)
+            assert [one["Resources"].get("CPU", 0) for one in ray.nodes()] == [0]
+        finally:
+            cluster.add_node()  # with one CPU: the other actor stays pending, and must not be waited for
+        search = fitting.result(timeout=120)
+    assert answer(search) == answer(expected)
+    assert (search._selection.result.backend, search._selection.result.workers) == ("ray", 1)
+    wait_until(lambda: not actors("PENDING_CREATION") and not actors("ALIVE"))
+
+
+@pytest.mark.parametrize("name", list(STRATEGIES.targets().values()))
+def test_every_strategy_gives_the_same_answer_on_both_back_ends(pool, name):
+    budget = 5000 if name.endswith(("fuse", "rave")) else 200
+    on_threads, on_ray = on_both("ridge", name, max_evals=budget, max_features=3)
+    assert on_ray._selection.result.backend == "ray"
+    assert answer(on_ray) == answer(on_threads)
+
+
+def test_fuse_gives_the_same_ranking_with_one_thread_two_threads_and_ray(pool):
+    alone = FeatureSearch("ridge", "fuse", max_evals=9000, backend="threads", n_jobs=1).fit(X, y)
+    assert [answer(one) for one in on_both("ridge", "fuse", max_evals=9000, n_jobs=2)] == [answer(alone)] * 2
+
+
+def test_stages_run_while_actors_hold_every_cpu(pool):
+    fork = make_union(Ranker("relieff", k=4), Ranker("correlation", k=3), PCA(2))
+    on_threads, on_ray = on_both("ridge", "genetic", make_pipeline(Ranker("anova", k=9), fork), max_evals=150)
+    assert answer(on_ray) == answer(on_threads)
+    np.testing.assert_array_equal(on_ray.transform(X), on_threads.transform(X))
+
+
+def test_the_users_own_modules_reach_workers_that_cannot_import_them(pool, tmp_path, monkeypatch):
+    (tmp_path / "my_helper.py").write_text("def same(value):\n    return value\n")
+    (tmp_path / "my_model.py").write_text(
+        "import my_helper\nfrom sklearn.linear_model import Ridge\n"
+        "class Mine(Ridge):\n    def predict(self, X):\n        return my_helper.same(super().predict(X))\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    on_threads, on_ray = on_both(importlib.import_module("my_model").Mine(), "forward", n_features=2)
+    assert answer(on_ray) == answer(on_threads)
+
+
+@dataclass
+class SlowOnce:
+    mark: Path
+
+    def run(self, worker):
+        if self.mark.exists():
+            return "second copy"
+        self.mark.touch()
+        wait_until(lambda: not self.mark.exists())
+        return "first copy"
+
+
+def test_a_slow_task_is_given_to_another_actor_and_the_slow_one_is_used_again(pool, tmp_path, monkeypatch):
+    monkeypatch.setattr(ray_pool, "_PATIENCE_SECONDS", 0.5)
+    task = SlowOnce(tmp_path / "mark")
+    shipped = Shipped(pool.share(task, (task,)))
+    future = pool.submit(shipped)
+    wait_until(task.mark.exists)
+    slow = next(slot for slot in pool._slots if slot.running)
+    slow.running[0].expected = 0.01  # only now, so that the first copy is known to have begun
+    assert future.result(timeout=120)[0] == "second copy"
+    task.mark.unlink()
+    wait_until(lambda: slow.usable)
+
+
+@pytest.mark.parametrize(
+    ("fault", "timeout", "reason"), [("crash", None, "died 3 times"), ("hang", 3, "longer than eval_timeout")]
+)
+def test_only_the_subset_that_crashes_or_hangs_fails(pool, fault, timeout, reason):
+    with pytest.warns(UserWarning, match="not this subset"):
+        expected = FeatureSearch(Faulty(), "forward", n_features=3, cv=2, backend="threads").fit(X, y)
+    with pytest.warns(UserWarning, match=f"1 subset.*{reason}"):
+        search = FeatureSearch(Faulty(fault), "forward", n_features=3, cv=2, eval_timeout=timeout).fit(X, y)
+    assert search.archive_.drop("error").equals(expected.archive_.drop("error"))
+    assert answer(search)[:3] == answer(expected)[:3]
+
+
+def node_of(cluster, pid):
+    home = next(one["Address"]["NodeID"] for one in actors("ALIVE") if one["Pid"] == pid)
+    return next(node for node in cluster.worker_nodes if node.node_id == home)
+
+
+@pytest.mark.parametrize(
+    "strategy", [FUSE(round_length=50), "genetic", "forward"], ids=["fuse", "ga", "forward"]
+)
+@pytest.mark.parametrize("fault", ["add a node", "kill an actor", "remove a node"])
+def test_a_fault_in_mid_run_changes_nothing(cluster, pool, monkeypatch, strategy, fault):
+    size = {"max_evals": 6000} if isinstance(strategy, FUSE) else {"max_evals": 200, "n_features": 8}
+    expected = FeatureSearch(Plain(), strategy, cv=2, backend="threads", **size).fit(X, y)
+    before, append, on_result = set(pool._slots), Journal.append, pool._on_result
+    frames, answered, newcomers = [], [], set()
+
+    def strike_after_some_work(journal, *frame):
+        append(journal, *frame)
+        frames.append(frame)
+        if len(frames) != 10:
+            return
+        answered.clear()
+        victim = next(slot for slot in pool._slots if slot.ready)
+        pid = cluster_state.actor_table(victim.actor._actor_id.hex())["Pid"]
+        if fault == "kill an actor":
+            os.kill(pid, signal.SIGKILL)
+        elif fault == "remove a node":
+            cluster.remove_node(node_of(cluster, pid), allow_graceful=False)
+        else:
+            ready = {slot for slot in pool._slots if slot.ready}
+            cluster.add_node()
+            newcomers.update(wait_until(lambda: {slot for slot in pool._slots if slot.ready} - ready))
+
+    monkeypatch.setattr(Journal, "append", strike_after_some_work)
+    monkeypatch.setattr(pool, "_on_result", lambda *event: (answered.append(event[0]), on_result(*event)))
+    search = FeatureSearch(Plain(), strategy, cv=2, **size).fit(X, y)
+    assert len(frames) > 15
+    if fault == "add a node":
+        assert newcomers & set(answered), "the new node did no work"
+    else:
+        assert before - set(pool._slots), "the search never met the fault"
+    assert answer(search) == answer(expected)
+
+
+def test_a_lost_stage_output_is_rebuilt(cluster, pool):
+    def doubled(values):
+        return 2 * values
+
+    values = np.arange(500_000.0)  # too large to travel with the task's reply
+    with pytest.MonkeyPatch.context() as patch:
+        node, remote = next(iter(cluster.worker_nodes)), ray.remote
+        there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node.node_id, soft=True)
+        patch.setattr(ray, "remote", lambda **options: remote(**options, scheduling_strategy=there))
+        output = pool.derive(doubled, pool.derive(doubled, pool.share(values)))
+    ray.wait([output.reference], fetch_local=False)
+    holders = ray.experimental.get_object_locations([output.reference])[output.reference]["node_ids"]
+    assert holders == [node.node_id]
+    time.sleep(0.5)  # for Ray to free what nobody holds
+    cluster.remove_node(node, allow_graceful=False)
+    np.testing.assert_array_equal(ray.get(output.reference, timeout=120), 4 * values)
