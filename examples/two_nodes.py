@@ -1,7 +1,8 @@
 """A head and a second node on this machine, and a search on both: python examples/two_nodes.py
 
 It runs `featsift select` through --address and through `ray job submit`, and counts the fits on each node.
-Both nodes stay on loopback, and are ended by their process ids. It needs `pip install "featsift[cluster]"`.
+It needs `pip install "featsift[cluster]"`. Both nodes stay on loopback. `ray start` will not add a node in that
+mode, so Ray's Cluster class starts them.
 """
 
 import json
@@ -11,13 +12,9 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
-
-import psutil
 
 from featsift.data.planted import planted_table
 from featsift.jit import cache_root
@@ -32,10 +29,10 @@ class Model(GaussianNB):
     def fit(self, X, y):
         with open({log!r}, "a") as log:
             print(ray.get_runtime_context().get_node_id()[:8], file=log)
-        time.sleep(0.02)
+        time.sleep(0.05)
         return super().fit(X, y)
 """
-SELECT = "featsift select data.csv --target y --model my_model:Model --strategy forward --n-features 2 --json"
+SELECT = "featsift select data.csv --target y --model my_model:Model --strategy forward --n-features 2 --cv 2 --json"
 
 
 def free_port() -> int:
@@ -57,26 +54,6 @@ def stay_on_this_machine(home: Path) -> None:
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
         RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",
     )
-
-
-@contextmanager
-def node(log: Path, options: str) -> Iterator[None]:
-    ports = f"--dashboard-agent-listen-port={free_port()} --min-worker-port=0 --max-worker-port=0"
-    command = f"ray start --block --num-cpus=1 --object-store-memory=200000000 {ports} {options}"
-    with log.open("w") as output:
-        process = psutil.Popen(command.split(), stdout=output, stderr=output, cwd=log.parent)
-    try:
-        while "Ray runtime started" not in log.read_text():
-            if process.poll() is not None:
-                sys.exit(log.read_text())
-            time.sleep(0.2)
-        yield
-    finally:
-        if process.poll() is None:
-            family = [process, *process.children(recursive=True)]
-            process.terminate()
-            for survivor in psutil.wait_procs(family, timeout=10)[1]:
-                survivor.kill()
 
 
 def search(title: str, command: str, folder: Path, log: Path) -> list[str]:
@@ -102,11 +79,13 @@ def main() -> None:
         X.assign(y=y).to_csv(folder / "data.csv", index=False)
         (folder / "my_model.py").write_text(MODEL.format(log=str(log)))
 
-        port, dashboard = free_port(), free_port()
-        head = f"--head --port={port} --dashboard-port={dashboard} --ray-client-server-port={free_port()}"
-        stack.enter_context(node(home / "head.log", head))
-        stack.enter_context(node(home / "second.log", f"--address=127.0.0.1:{port}"))
-        joined = search("--address", f"{SELECT} --address 127.0.0.1:{port}", folder, log)
+        from ray.cluster_utils import Cluster  # only now: Ray reads some of those settings on import
+
+        dashboard = free_port()
+        cluster = Cluster(True, head_node_args={"include_dashboard": True, "dashboard_port": dashboard})
+        stack.callback(cluster.shutdown)
+        cluster.add_node()
+        joined = search("--address", f"{SELECT} --address {cluster.address}", folder, log)
         submit = f"ray job submit --address http://127.0.0.1:{dashboard} --working-dir . --"
         if search("ray job submit", f"{submit} {SELECT} --out {home / 'run'}", folder, log) != joined:
             sys.exit("The two answers differ.")

@@ -137,7 +137,7 @@ def _start_private(n_cpus: int, ending: ExitStack) -> None:
 
 def _forget_token() -> None:
     """Ray keeps the first token that it reads, and would offer it to every later cluster."""
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     AuthenticationTokenLoader.instance().reset_cache()
 

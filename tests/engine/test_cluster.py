@@ -173,6 +173,7 @@ def node_of(cluster, pid):
     "strategy", [FUSE(round_length=50), "genetic", "forward"], ids=["fuse", "ga", "forward"]
 )
 @pytest.mark.parametrize("fault", ["add a node", "kill an actor", "remove a node"])
+@pytest.mark.filterwarnings("ignore:The . workers were busy")  # the search stands still while a node starts
 def test_a_fault_in_mid_run_changes_nothing(cluster, pool, monkeypatch, strategy, fault):
     size = {"max_evals": 6000} if isinstance(strategy, FUSE) else {"max_evals": 200, "n_features": 8}
     expected = FeatureSearch(Plain(), strategy, cv=2, backend="threads", **size).fit(X, y)
