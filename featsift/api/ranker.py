@@ -17,6 +17,7 @@ from featsift.api.method_settings import MethodSettings
 from featsift.api.selecting import select_columns
 from featsift.data.dataset import Dataset, Task, make_dataset
 from featsift.data.matrix import refuse_infinities, with_categories
+from featsift.data.sampling import even_sample
 from featsift.errors import InputError, listing
 from featsift.rankers import RANKERS, judge, sizes
 from featsift.rankers.protocol import Context, RankMethod, Scores
@@ -111,8 +112,10 @@ class Ranker(SelectorMixin, MethodSettings):
         """`fit`, from a table that is already checked."""
         validate_data(self, data.X, skip_check_array=True)
         data = _without_weightless_rows(replace(data, X=with_categories(data.X)))
-        self.check_dataset(data)
         method = self._method()
+        if method.sample and data.n_rows > method.sample:
+            data = data.rows(np.sort(even_sample(data, method.sample, self._seed())))
+        self.check_dataset(data)
         if data.weights is not None and not method.uses_weights:
             warnings.warn(
                 f"{self.method} cannot use weights (sample_weight): every row with a weight above zero "

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from featsift.data.dataset import Dataset, Task
 from featsift.settings import Settings
@@ -35,6 +36,9 @@ class RankMethod(Settings):
 
     tasks: ClassVar[tuple[Task, ...]] = ("classes", "regression")
     uses_weights: ClassVar[bool] = False
+
+    # Rank on at most this many rows, with the classes as equally many as they allow.
+    sample: int | None = Field(None, ge=10)
 
     def check(self, data: Dataset) -> None:
         """Raise InputError at once if the table is past this method's limits."""

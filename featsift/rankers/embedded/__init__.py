@@ -7,6 +7,16 @@ EMBEDDED: list[Entry] = [
     Entry("lasso", "embedded.lasso:Lasso", "Order of entry into an L1-penalised least-squares fit"),
     Entry("l1-logistic", "embedded.logistic:L1Logistic", "Weights of an L1-penalised logistic regression"),
     Entry("svm-rfe", "embedded.svm_rfe:SvmRfe", "Drop the least weights of a linear SVM, refit, repeat"),
+    Entry(
+        "soft-neighbours",
+        "embedded.soft_neighbours:SoftNeighbours",
+        "Grow the subset in which neighbours agree",
+    ),
+    Entry(
+        "kernel-ridge-rfe",
+        "embedded.kernel_ridge:KernelRidgeRfe",
+        "Drop what least helps a Gaussian kernel model",
+    ),
     Entry("tree-mutual-information", "embedded.trees:TreeMutualInformation", "Bits gained in one full tree"),
     Entry("l1-svm", "embedded.linear_programs:L1Svm", "Weights of an L1-penalised SVM, by linear program"),
     Entry("fsv", "embedded.linear_programs:Fsv", "An SVM with a concave penalty on the number of weights"),

@@ -8,7 +8,7 @@ from scipy import sparse
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.data.prepare import Prepare
-from featsift.data.ragged import Ragged
+from featsift.data.sampling import codes_of, even_sample, even_shares, members_of, strata_of
 from featsift.scorers.nearest import PADDING
 from featsift.strategies.space import SearchSpace
 
@@ -42,24 +42,9 @@ class RewardData(NamedTuple):
     tie_credit: float
 
 
-def even_shares(sizes: np.ndarray, total: int) -> np.ndarray:
-    """Split `total` as evenly as `sizes` allow. An AUC is least noisy when the classes are equally many."""
-    shares = np.zeros(len(sizes), dtype=np.int64)
-    for done, stratum in enumerate(np.argsort(sizes, kind="stable")):
-        shares[stratum] = min(sizes[stratum], (total - shares.sum()) // (len(sizes) - done))
-    return shares
-
-
 def choose_pool(data: Dataset, n_columns: int, seed: int) -> np.ndarray:
-    """The table's rows in the pool: shuffled, with each class spread evenly so that any window has it."""
-    usable = np.arange(data.n_rows) if data.weights is None else np.flatnonzero(data.weights)
-    strata = _members(_strata(data)[usable])
     windows = min(max(_POOL_CELLS // (n_columns * MOST_REFERENCES), 1), _MOST_WINDOWS)
-    shares = even_shares(strata.sizes, min(len(usable), windows * MOST_REFERENCES))
-    rng = np.random.default_rng(seed)
-    rows = [rng.choice(members, share, replace=False) for members, share in zip(strata, shares, strict=True)]
-    places = [(np.arange(share) + rng.random(share)) / max(share, 1) for share in shares]
-    return usable[np.concatenate(rows)[np.argsort(np.concatenate(places))]]
+    return even_sample(data, windows * MOST_REFERENCES, seed)
 
 
 def make_reward_data(
@@ -74,9 +59,9 @@ def make_reward_data(
     else:
         matrix, scaled = _standardised(encoding, pool, width), sparse.csc_matrix((1, 1))
     units = space.units.expand(encoding.spans)
-    strata = _members(_strata(data)[pool])
-    group_of = np.arange(len(pool)) if data.groups is None else _codes(data.groups[pool])
-    groups = _members(group_of)
+    strata = members_of(strata_of(data)[pool])
+    group_of = np.arange(len(pool)) if data.groups is None else codes_of(data.groups[pool])
+    groups = members_of(group_of)
     return RewardData(
         matrix,
         scaled.indptr.astype(np.int64),
@@ -89,7 +74,9 @@ def make_reward_data(
         np.ones(len(pool)) if data.weights is None else data.weights[pool],
         strata.starts,
         strata.items,
-        even_shares(strata.sizes, max(n_queries, 2 * len(strata))),
+        even_shares(
+            strata.sizes, max(n_queries, 2 * len(strata))
+        ),  # an AUC is least noisy with equal classes
         group_of,
         groups.starts,
         groups.items,
@@ -115,18 +102,6 @@ def _standardised(encoding: Encoding, pool: np.ndarray, width: int) -> np.ndarra
         block[np.ptp(block, axis=1) == 0] = 0.0
         matrix[columns, : len(pool)] = block / spread
     return matrix
-
-
-def _codes(labels: np.ndarray) -> np.ndarray:
-    return np.unique(labels, return_inverse=True)[1].astype(np.int64)
-
-
-def _strata(data: Dataset) -> np.ndarray:
-    return np.zeros(data.n_rows, dtype=np.int64) if data.classes is None else _codes(data.y)
-
-
-def _members(codes: np.ndarray) -> Ragged:
-    return Ragged.from_sizes(np.bincount(codes), np.argsort(codes, kind="stable"))
 
 
 def _targets(data: Dataset, pool: np.ndarray) -> np.ndarray:
