@@ -83,6 +83,7 @@ def main() -> None:
             ),
             *("--time", "month", "--cv", "2", "--holdout-from", "2024-07-01"),
             *("--model", "boosting", "--set", "model.max_leaf_nodes=8", "--set", "model.max_bins=31"),
+            *("--set", "model.max_iter=50", "--set", "model.learning_rate=0.2"),
             *("--feature-groups", f"{folder}/bundles.csv", "--n-features", str(len(planted) // BUNDLE)),
             *("--stage", f"anova:k={len(planted) * 3 // 2}", "--strategy", "forward", "--racing"),
             *("--backend", "threads", "--out", f"{folder}/run", "--json", *more),

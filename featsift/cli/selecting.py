@@ -1,6 +1,7 @@
 """Carrying out `select`, for the first time or again."""
 
 import json
+import shutil
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -53,6 +54,7 @@ def new_run_path() -> Path:
 
 def carry_out(request: Request, where: Where, path: Path | None, as_json: bool) -> str:
     selecting = _Selecting(request, where, started())
+    is_new = path is None or not path.exists()
     path = path or new_run_path()
     cluster = ["--address", where.address] if where.address else []
     resume = command_line(["featsift", "resume", str(path), *cluster])
@@ -64,6 +66,10 @@ def carry_out(request: Request, where: Where, path: Path | None, as_json: bool) 
             raise
         stopped = selecting.so_far.model_copy(update={"stop_reason": "interrupted"})
         raise KeyboardInterrupt(_render(stopped, path, as_json, {"Resume": resume})) from None
+    except InputError:
+        if is_new and selecting.began_run and selecting.so_far is None:
+            shutil.rmtree(path, ignore_errors=True)  # or the corrected command would find --out taken
+        raise
     except RunError as error:
         raise RunError(f"{error} To continue: {resume}") from None
     if not (request.report or (path / REPORT).exists()):  # an earlier report must not go stale
@@ -88,6 +94,7 @@ class _Selecting:
         if options.max_time is not None:
             reporting = min(_REPORT_SECONDS, options.max_time / 5) if request.report else 0.0
             self._deadline = began + options.max_time - reporting
+        self.began_run = False
         self.so_far: Result | None = None
 
     def execute(self, folder: RunFolder) -> Result:
@@ -98,6 +105,7 @@ class _Selecting:
             recording(run, folder, extra) as (session, record),
             showing_progress(run.options.scoring, self._deadline) as display,
         ):
+            self.began_run = True  # the folder is ours: we hold its lock
 
             def watch(progress: Progress, names: tuple[str, ...]) -> None:
                 record.progress(progress, names)

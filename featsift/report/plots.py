@@ -84,7 +84,7 @@ def features(result: Result) -> Plot:
     panels[0].set_xlabel("Adds to the score", fontsize=9)
     label_rows(panels[0], [row.label for row in rows])
     if has_shares:
-        shares = [row.frequency for row in rows]
+        shares = [row.frequency or 0.0 for row in rows]
         tidy(panels[1], "x").barh(
             range(len(rows)), shares, 0.65, color=[GREY if row.included else GREEN for row in rows]
         )

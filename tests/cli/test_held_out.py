@@ -134,6 +134,11 @@ def test_refusals_leave_no_run(table, options, message):
     assert not Path("featsift-runs").exists()
 
 
+def test_a_run_that_is_refused_midway_leaves_its_name_free():
+    assert "keeps no feature" in featsift(f"{SELECT} --stage anova:threshold=1e9 --out run", status=2)
+    assert not Path("run").exists()
+
+
 def test_compare_uses_the_same_folds_and_goes_on_after_a_refusal(table):
     methods = "--method text-chi2 --method forward --method anova --method variance --method auto"
     found = featsift(f"compare {TABLE} {methods} --n-features 2 --outer-cv 3 --json")
