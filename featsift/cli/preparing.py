@@ -1,5 +1,6 @@
 """From a request to a table and a checked run."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,8 +18,8 @@ from featsift.scorers.model_names import MODELS
 from featsift.strategies import STRATEGIES
 
 
-def read_table(source: TableSource, need_target: bool = True) -> Table:
-    table = load_table(source, need_target)
+def read_table(source: TableSource, need_target: bool = True, keys: Sequence[str] = ()) -> Table:
+    table = load_table(source, need_target, keys)
     for warning in table.warnings:
         say("Warning", warning)
     return table
@@ -61,7 +62,8 @@ def prepare(request: Request, where: Where) -> tuple[Table, Options]:
     options = Options(**search.get_params(deep=False))
 
     source = source_of(request)
-    table = read_table(replace(source, task=source.task or stated_task(model, request.judging.scoring)))
+    task = source.task or stated_task(model, request.judging.scoring)
+    table = read_table(replace(source, task=task), keys=specs.key_columns(request.stages))
     options.estimator = make_model(model, table.data, for_model) if for_model else model
     options.scoring = request.judging.scoring or default_scoring(table.data)
     options.include = list(table.include)

@@ -78,9 +78,10 @@ class Features:
                 return sparse.hstack([block, *more], format="csc")[:, order]
             check_shape(self.path, block.shape, block.dtype.itemsize)
             block = block.toarray(order="F")
-        parts = (
-            [(block.T, np.array([position[name] for name in self.block_names]))] if self.block_names else []
-        )
+        places = np.array([position[name] for name in self.block_names])
+        if (np.diff(places) < 0).any():  # pandas cannot concatenate a block whose places descend
+            block, places = block[:, np.argsort(places)], np.sort(places)
+        parts = [(block.T, places)] if self.block_names else []
         for name, typed in self.typed.items():
             values = typed.values if typed.kind == "category" else np.array(typed.values, ndmin=2)
             parts.append((values, np.array([position[name]])))

@@ -39,8 +39,11 @@ class Table:
     warnings: list[str]
 
 
-def load_table(source: TableSource, need_target: bool = True) -> Table:
-    """Read, type and screen a table. With no target and no need of one, `data.y` is all zeros."""
+def load_table(source: TableSource, need_target: bool = True, keys: Sequence[str] = ()) -> Table:
+    """Read, type and screen a table. With no target and no need of one, `data.y` is all zeros.
+
+    `keys` are columns that a stage joins by: they are no features, so they cannot give the target away.
+    """
     named = (source.target, source.group, source.weight, source.time, *key_names(source))
     exact = [*filter(None, named), *source.categorical]
     raw = read(source, exact)
@@ -75,7 +78,7 @@ def load_table(source: TableSource, need_target: bool = True) -> Table:
         }
         data = make_dataset(X, np.column_stack(y), task=cast(Task, source.task), **arrays)
         data = replace(data, names=tuple(features.names))
-        if leaks := leaking_columns(data):
+        if leaks := [name for name in leaking_columns(data) if name not in keys]:
             raw.warnings.append(
                 f"{listing(leaks)} alone predict(s) the target almost perfectly. If that is known only once "
                 "the outcome is, leave it out with --exclude."

@@ -11,7 +11,7 @@ _QUICK = {
     "fuse": {"round_length": 25, "n_trees": 4},
     "c-fuse": {"round_length": 25, "n_trees": 4},
     "rand-rave": {"round_length": 25, "n_trees": 4},
-    "genetic": {"generations": 6, "population": 20},
+    "genetic": {"generations": 6},
     "nsga2": {"generations": 6, "population": 20},
     "hill-climbing": {"restarts": 3},
     "random": {"samples": 200},

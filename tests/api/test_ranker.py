@@ -108,7 +108,7 @@ def test_rules_never_learn_from_the_future():
 
 def test_a_rule_that_cannot_split_the_rows_points_to_k():
     with pytest.raises(InputError, match="Give k as a number"):
-        Ranker().fit(*planted(), groups=np.arange(120) % 2)
+        Ranker().fit(*planted(), groups=np.zeros(120))
 
 
 def test_the_seed_reaches_the_estimator():

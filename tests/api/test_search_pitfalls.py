@@ -81,13 +81,12 @@ def test_the_order_in_which_scores_arrive_changes_nothing(name):
 
 
 @both_scorers
-@pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
 def test_a_column_that_names_the_group_does_not_win(accelerate):
     groups = np.arange(120) // 10
     table, y = with_column(0, groups), X[:, 3] + 3 * (groups % 2)
     options = {"n_features": 1, "accelerate": accelerate}
     assert chosen(search(KNeighborsRegressor(), **options).fit(table, y, groups=groups)) == [3]
-    with pytest.warns(match="ignores the groups"):
+    with pytest.warns(match="ignores the groups|groups parameter is ignored"):
         leaky = search(KNeighborsRegressor(), cv=KFold(shuffle=True), **options).fit(table, y, groups=groups)
     assert chosen(leaky) == [0]
 

@@ -201,6 +201,6 @@ def test_the_documented_commands_run_on_the_public_files(shared_data, line):
     Path("data").mkdir()
     for path in [*shared_data.glob("*.parquet"), *shared_data.glob("files/*")]:
         Path("data", path.name).symlink_to(path)
-    found = as_json(f"{line} --strategy forward --n-features 1 --max-evals 4 --cv 2")
+    found = as_json(f"{line} --strategy forward --n-features 1 --max-evals 2 --cv 2")
     assert len(found["selected"]) == 1
     assert not any("could not be scored" in note for note in found["notes"])

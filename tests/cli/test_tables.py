@@ -1,5 +1,6 @@
 """rank, reduce and apply, and stages as they are typed."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import StandardScaler
 
 from featsift import FeatureSearch, Ranker, Reducer
+from featsift.data.source import TableSource
+from featsift.data.table import load_features
 from tests.api.tables import framed, planted
 from tests.cli.commands import as_json, attempt, output
 
@@ -86,7 +89,9 @@ def test_apply_equals_the_python_transform_on_madelon(shared_data, stages):
 def test_bags_of_musk_become_rows(shared_data):
     path = shared_data / "musk1.parquet"
     stages = "--stage propositionalisation:key=group --stage anova:k=20"
-    (name,) = as_json(f"select {path} --target target {SELECT} --n-features 1 {stages}")["selected"]
+    done = attempt(f"select {path} --target target {SELECT} --n-features 1 {stages} --json")
+    assert "almost perfectly" not in done.stderr  # the key is no feature
+    (name,) = json.loads(done.stdout)["selected"]
     output(f"apply run {path} --keep group --out bags.csv")
     statistic, column = name.rstrip(")").split("(")
     expected = pd.read_parquet(path).groupby("group", sort=False)[column].agg(statistic)
@@ -132,3 +137,9 @@ def test_bad_input_gets_a_message_and_writes_nothing(line, message):
     assert (done.exit_code, done.stdout) == (2, "")
     assert message in done.stderr.splitlines()[-1]
     assert not list(Path().glob("r.*"))
+
+
+def test_columns_read_in_reverse_order_can_be_stacked():
+    backwards = list("fedcba")
+    frame = load_features(TableSource("t.parquet"), dict.fromkeys(backwards, "number"))[0]
+    assert pd.concat([frame, frame]).equals(pd.concat([D[backwards]] * 2))
