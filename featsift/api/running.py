@@ -16,9 +16,9 @@ from featsift.data.dataset import Dataset
 from featsift.data.folds import make_folds
 from featsift.engine.backend import Backend
 from featsift.engine.budget import Budget, Interruption
-from featsift.engine.pool import Local
+from featsift.engine.pool import Local, Shared
 from featsift.engine.run_folder import RunFolder
-from featsift.engine.search import Outcome, Progress, SearchSettings, run_search
+from featsift.engine.search import Outcome, Progress, SearchSettings, run_search, score_all_features
 from featsift.engine.stages.fitted import FittedStages
 from featsift.engine.stages.runner import StageRun, StageRunner, leaves
 from featsift.engine.worker import Job
@@ -26,6 +26,7 @@ from featsift.errors import InputError
 from featsift.scorers.choice import choose_scorer
 from featsift.scorers.estimators import seeded
 from featsift.scorers.general import positive_class
+from featsift.scorers.protocol import Judge
 from featsift.strategies.protocol import Problem
 from featsift.strategies.space import SearchSpace, column_positions, group_positions, make_space
 
@@ -107,7 +108,8 @@ class Run:
         options, data, space, judge, matrix = self.options, self.table, self.space, self.judge, None
         stages, dropped, notes = FittedStages({}), [], weight_notes(judge, data)
         records: list[StageRun] = []
-        origins = self._inputs
+        origins = inputs = self._inputs
+        baseline, budget = None, Budget(options.max_evals, deadline, session.interruption)
         if self.plan.stages is not None:
             runner = StageRunner(session.backend, folder, session.interruption, self._forced, self._groups)
             data = data if len(origins) == data.n_features else data.columns(origins)
@@ -115,8 +117,8 @@ class Run:
             data, matrix, notes = flow.data, flow.matrix, notes + runner.notes
             if isinstance(matrix, Local):
                 data, matrix = replace(data, X=matrix.get()), None
-            origins = np.append(self._inputs, -1)[[column.origin for column in flow.columns]]
-            dropped = [int(self._inputs[column]) for column in flow.dropped if column >= 0]
+            origins = np.append(inputs, -1)[[column.origin for column in flow.columns]]
+            dropped = [int(inputs[column]) for column in flow.dropped if column >= 0]
             space = self._space_after_stages(data)
             if data.n_rows != self.table.n_rows:
                 folds = make_folds(
@@ -125,18 +127,20 @@ class Run:
                 judge = make_judge(
                     options.estimator, options.scoring, data, folds, judge.seed, judge.accelerate
                 )
+            if options.tolerance is not None and stages.only_select:
+                whole = self._job(self.table, self.space, judge, None)
+                baseline = score_all_features(whole, budget, session.backend, folder.path, folder.durable)
             if deadline is not None and time.monotonic() > deadline:
                 notes.append(
                     "The stages alone took longer than the time limit, so there was no time to search."
                 )
-        config = {**get_config(), "enable_metadata_routing": False}
-        self.job = job = Job(
-            data, space, judge, choose_scorer(data, judge), config, matrix, options.eval_timeout
-        )
+        self.job = job = self._job(data, space, judge, matrix)
         outcome = run_search(
             job,
-            SearchSettings(self.plan.strategy, options.random_state, options.tolerance, options.racing),
-            Budget(options.max_evals, deadline, session.interruption),
+            SearchSettings(
+                self.plan.strategy, options.random_state, options.tolerance, options.racing, baseline
+            ),
+            budget,
             session.backend,
             folder.path,
             folder.durable,
@@ -146,7 +150,11 @@ class Run:
             notes.append("Racing was not needed: the compiled scorer is faster than its trials would be.")
         order = self._order(outcome, job, origins, dropped)
         result = self._result(outcome, job, order, [Stage(**record._asdict()) for record in records], notes)
-        return Selection(result, self._inputs, stages, origins)
+        return Selection(result, inputs, stages, origins)
+
+    def _job(self, data: Dataset, space: SearchSpace, judge: Judge, matrix: Shared | None) -> Job:
+        config = {**get_config(), "enable_metadata_routing": False}
+        return Job(data, space, judge, choose_scorer(data, judge), config, matrix, self.options.eval_timeout)
 
     def _space_after_stages(self, data: Dataset) -> SearchSpace:
         present = set(data.names)

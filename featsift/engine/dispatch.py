@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from featsift.data.ragged import Ragged
 from featsift.engine.archive import scores_from_arrow, scores_to_arrow
 from featsift.engine.backend import Backend
 from featsift.engine.flight import Flight
@@ -111,6 +112,14 @@ class Dispatcher(Flight):
             if result is not None:
                 self._record(work, positions, result)
                 self._consider_ray(seconds, seconds / len(positions) * max(unsent, evals_left))
+
+    def score_all_features(self) -> float | None:
+        """None if that fails, or is cut short."""
+        space = self._job.space
+        work = Work(Subsets(space.forced.items, Ragged.of([space.units.items])), np.array([0]))
+        self.score([work])
+        score = work.values[0].mean() if work.done[0] else np.nan
+        return None if np.isnan(score) else float(score)
 
     def _replay(self, work: Work) -> _Piece:
         """Fill in what the journal has, and return the rest."""

@@ -53,13 +53,6 @@ class Evaluator:
             return replies and replies[0]
         return self._score(request, room)
 
-    def reference_score(self, units: np.ndarray) -> float | None:
-        """The score of a subset that is only there for comparison, so is neither counted nor recorded."""
-        work = Work(self._in_columns(Batch.of([units])), np.array([0]))
-        self._dispatcher.score([work])
-        score = work.values[0].mean() if work.done[0] else np.nan
-        return None if np.isnan(score) else float(score)
-
     def _count(self, number: int, iterations: bool) -> None:
         self.n_evals += number
         self.n_iterations += number * iterations

@@ -74,6 +74,7 @@ class SearchSettings:
     seed: int
     tolerance: float | None = None
     racing: bool = False
+    baseline: float | None = None  # the score of all features, if stages have since dropped some
 
 
 def run_search(
@@ -91,6 +92,14 @@ def run_search(
         closing(ArchiveWriter(folder / ARCHIVE)) as archive,
     ):
         return _Search(job, settings, budget, backend, journal, archive, watch).run()
+
+
+def score_all_features(
+    job: Job, budget: Budget, backend: Backend, folder: Path, durable: bool
+) -> float | None:
+    """For a table other than the one that is searched, so with a journal of its own."""
+    with closing(Journal(folder / "baseline.bin", durable)) as journal:
+        return Dispatcher(job, backend, journal, lambda _: budget.over() is not None).score_all_features()
 
 
 class _Search:
@@ -163,7 +172,9 @@ class _Search:
         """The score of all features, if a tolerance needs it."""
         if self._settings.tolerance is None:
             return None
-        baseline = self._evaluator.reference_score(np.arange(self._space.n_units))
+        baseline = self._settings.baseline
+        if baseline is None:
+            baseline = self._dispatcher.score_all_features()
         self._tolerance = Tolerance(None if baseline is None else baseline - self._settings.tolerance)
         self._problem = replace(self._problem, good_enough=self._tolerance.good_enough)
         return baseline
