@@ -67,7 +67,8 @@ def workers(folder):
             times.append(elapsed)
             answers.add((search.score_, *search.ranking_))
         print(
-            f"100,000 iterations on {backend}: {times[0]:.1f} s, {times[1]:.1f} s on two: {times[0] / times[1]:.2f} times",
+            f"100,000 iterations on {backend}: {times[0]:.1f} s, and {times[1]:.1f} s on two workers: "
+            f"{times[0] / times[1]:.2f} times",
             flush=True,
         )
     print(f"Distinct rankings and scores among those four runs: {len(answers)}")

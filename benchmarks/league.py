@@ -154,6 +154,7 @@ def madelon(folder):
 
 PARTS = {
     "classes": lambda folder: league(folder, {**PEERS, "featsift": featsift}),
+    "alone": lambda folder: league(folder, {"featsift": featsift}),
     "regression": regression,
     "madelon": madelon,
 }

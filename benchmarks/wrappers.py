@@ -28,8 +28,8 @@ MODELS = {
     "lda": (LinearDiscriminantAnalysis(), 8),
     "naive-bayes": (GaussianNB(), 8),
     "logistic": (LogisticRegression(), 8),
-    "svc": (SVC(), 2),
-    "tree": (DecisionTreeClassifier(max_depth=4, random_state=0), 8),
+    "svc": (SVC(), 1),
+    "tree": (DecisionTreeClassifier(max_depth=2, random_state=0), 8),
 }
 
 
@@ -49,7 +49,7 @@ def forward(name, folder):
         )
 
     # The peer gets whichever is faster for it, all cores or one; the trial also starts its processes.
-    n_jobs = min((1, -1), key=lambda n_jobs: seconds(partial(peer, n_jobs, 12, 2), 2)[0])
+    n_jobs = min((1, -1), key=lambda n_jobs: seconds(partial(peer, n_jobs, 6, 2), 2)[0])
     peer_seconds, theirs = seconds(partial(peer, n_jobs))
     FeatureSearch(model, "forward", n_features=2).fit(X[:300, :60], y[:300])  # loads the kernels
     our_seconds = seconds(lambda: ours.fit(X, y), 1 if name in ("svc", "tree") else 5)[0]
@@ -92,12 +92,12 @@ def racing(folder):
     train, test = slice(50_000), slice(50_000, None)
     model, times = HistGradientBoostingClassifier(random_state=0), []
     for races in (True, False):
-        search = FeatureSearch(model, "forward", n_features=6, scoring="roc_auc", racing=races, backend="ray")
+        search = FeatureSearch(model, "forward", n_features=5, scoring="roc_auc", racing=races)
         times.append(seconds(partial(search.fit, X[train], y[train]))[0])
         model.fit(search.transform(X[train]), y[train])
         auc = roc_auc_score(y[test], model.decision_function(search.transform(X[test])))
         print(
-            f"Boosting, 6 of 60 features, racing={races}: {times[-1]:.0f} s, held-out AUC {auc:.4f}",
+            f"Boosting, 5 of 60 features, racing={races}: {times[-1]:.0f} s, held-out AUC {auc:.4f}",
             flush=True,
         )
     print(f"Racing is {times[1] / times[0]:.1f} times faster")

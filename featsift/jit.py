@@ -50,9 +50,17 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first call, cache on disk, release the GIL. Arithmetic is done as written."""
-    return _compile(function, fastmath=False)  # spelt out, or a callee would inherit its caller's
+    return _compile(function, fastmath=False, _nrt=True)  # spelt out, or a callee would inherit its caller's
+
+
+def inner_kernel(function: Callable[..., Any]) -> Any:
+    """A `kernel` for hot loops, which skips the atomic reference counts of the arrays that it is passed.
+
+    It cannot make or return an array.
+    """
+    return _compile(function, fastmath=False, _nrt=False)
 
 
 def vector_kernel(function: Callable[..., Any]) -> Any:
     """A `kernel` whose sums may be reordered so that they vectorise. NaN tests still work."""
-    return _compile(function, fastmath={"reassoc", "contract"})
+    return _compile(function, fastmath={"reassoc", "contract"}, _nrt=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -58,7 +59,13 @@ class Ragged:
     def sizes(self) -> np.ndarray:
         return self.starts[1:] - self.starts[:-1]
 
+    @cached_property
+    def all_single(self) -> bool:
+        return len(self.items) == len(self) and bool((self.sizes == 1).all())
+
     def take(self, indices: np.ndarray) -> "Ragged":
+        if self.all_single:
+            return Ragged.singles(self.items[indices])
         first = self.starts[indices]
         sizes = self.starts[indices + 1] - first
         starts = np.concatenate(([0], np.cumsum(sizes)))
@@ -66,6 +73,8 @@ class Ragged:
 
     def expand(self, meaning: "Ragged") -> "Ragged":
         """Replace each item `j` by the list `meaning[j]`."""
+        if meaning.all_single:
+            return Ragged(self.starts, meaning.items[self.items])
         expanded = meaning.take(self.items)
         return Ragged(expanded.starts[self.starts], expanded.items)
 

@@ -130,8 +130,9 @@ class Dispatcher(Flight):
         return _Piece(work, missing)
 
     def _record(self, work: Work, positions: np.ndarray, scores: FoldScores) -> None:
-        columns = [positions.astype(np.int64), *scores_to_arrow(scores)]
-        self._journal.append(work.key, pa.record_batch(columns, ["position", "fold_scores", "error"]))
+        if self._journal.durable:  # nobody will resume a temporary run
+            columns = [positions.astype(np.int64), *scores_to_arrow(scores)]
+            self._journal.append(work.key, pa.record_batch(columns, ["position", "fold_scores", "error"]))
         work.fill(positions, scores)
 
     def _consider_ray(self, task_seconds: float, work_seconds_left: float) -> None:
@@ -145,7 +146,7 @@ class Dispatcher(Flight):
         each = self._seconds_each.get(subsets.effort)
         timely = 1 if each is None else int(_TASK_SECONDS / max(each, 1e-9))
         worthwhile = 1 if each is None else int(_TASK_SECONDS / 20 / max(each, 1e-9))
-        shares_base = len(subsets.base) or len(subsets.changes.items) == len(subsets)
+        shares_base = len(subsets.base) or subsets.changes.all_single
         grain = max(self._job.scorer.grain if shares_base else 1, worthwhile)
         return max(min(timely, math.ceil(left / workers / 2)), min(grain, math.ceil(total / workers)), 1)
 

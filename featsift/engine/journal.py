@@ -40,7 +40,7 @@ def _checksum(key: bytes, payload: Any) -> int:
 class Journal:
     def __init__(self, path: Path, durable: bool = True) -> None:
         """Open or begin a journal, and cut off a torn tail."""
-        self._path, self._durable, self._synced = path, durable, time.monotonic()
+        self._path, self.durable, self._synced = path, durable, time.monotonic()
         self._earlier: dict[bytes, list[tuple[int, int]]] = defaultdict(list)
         self._file = path.open("a+b", buffering=0)
         try:
@@ -92,11 +92,11 @@ class Journal:
         while frame:  # a nearly full disk takes part of a frame, and only then refuses
             frame = frame[self._file.write(frame) :]
         # Unbuffered, a frame outlives the process; syncing is for the machine's death.
-        if self._durable and time.monotonic() - self._synced > _SYNC_SECONDS:
+        if self.durable and time.monotonic() - self._synced > _SYNC_SECONDS:
             os.fsync(self._file.fileno())
             self._synced = time.monotonic()
 
     def close(self) -> None:
         with self._file:
-            if self._durable:
+            if self.durable:
                 os.fsync(self._file.fileno())

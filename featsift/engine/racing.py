@@ -67,4 +67,4 @@ class Race:
     @staticmethod
     def _units(batch: Batch, positions: np.ndarray) -> np.ndarray | None:
         changes = batch.changes.take(positions)
-        return changes.items if (changes.sizes == 1).all() else None
+        return changes.items if changes.all_single else None

@@ -92,7 +92,7 @@ _KERNELS: dict[type, _Kernel] = {
         dict.fromkeys(
             ["C", "gamma", "tol", "class_weight", "cache_size", "shrinking", "decision_function_shape"]
         ),
-        grain=2,
+        grain=4,
         most_rows=6000,
     ),
 }

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featsift.jit import kernel
+from featsift.jit import inner_kernel, kernel
 from featsift.scorers.simd import (
     FLOATS,
     at_most,
     bits_of_double,
     count_bits,
     double_from_bits,
+    greater,
     lesser,
     load,
     load_splat,
@@ -64,7 +65,7 @@ def make_workspace(n_references: int, most_columns: int) -> Workspace:
     )
 
 
-@kernel
+@inner_kernel
 def pack_references(
     matrix: np.ndarray, columns: np.ndarray, first: int, n_references: int, work: Workspace
 ) -> None:
@@ -85,7 +86,7 @@ def pack_references(
             store(half_norms, row + FLOATS, multiply_add(high * half, high, load(half_norms, row + FLOATS)))
 
 
-@kernel
+@inner_kernel
 def measure_remoteness(
     matrix: np.ndarray, columns: np.ndarray, rows: np.ndarray, n_references: int, work: Workspace
 ) -> None:
@@ -116,7 +117,7 @@ def measure_remoteness(
             store(out, query * width + row + FLOATS, high)
 
 
-@kernel
+@inner_kernel
 def _upper_bound(remoteness: np.ndarray, query: int, k: int, minima: np.ndarray) -> np.float32:
     """A value that at least `k` entries do not exceed: the k-th least of the lanes' minima."""
     width = remoteness.shape[1]
@@ -139,7 +140,7 @@ def _upper_bound(remoteness: np.ndarray, query: int, k: int, minima: np.ndarray)
     return bound
 
 
-@kernel
+@inner_kernel
 def shortlist(work: Workspace, query: int, k: int, slack: float) -> int:
     """Put in `work.rows`, in order, a few rows that include all within `slack` of the k least remote."""
     remoteness, minima, chunks, rows = work.remoteness, work.minima, work.chunks, work.rows
@@ -177,10 +178,9 @@ def tagged(distance: float, row: int, mask: int) -> float:
     return double_from_bits(bits_of_double(distance) & ~mask | row)
 
 
-@kernel
+@inner_kernel
 def keep_least(least: np.ndarray, value: float) -> None:
     """Insert `value` into the sorted `least` and drop the greatest, without a branch."""
     for place in range(len(least)):
         held = least[place]
-        least[place] = held if held < value else value
-        value = held if held > value else value
+        least[place], value = lesser(held, value), greater(held, value)

@@ -110,8 +110,23 @@ def _lanewise(build: Callable[[Any, Any, Any], Any]) -> Any:
     return operation
 
 
-lesser = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-greater = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+def _extremum(name: str) -> Any:
+    """Of two vectors or two numbers, neither NaN.
+
+    As a comparison and a choice, LLVM would make a branch or a masked store of it, several times slower.
+    """
+
+    def build(builder: Any, a: Any, b: Any) -> Any:
+        vector = isinstance(a.type, ir.VectorType)
+        suffix = f"v{a.type.count}{a.type.element.intrinsic_name}" if vector else a.type.intrinsic_name
+        kind = ir.FunctionType(a.type, [a.type] * 2)
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}")
+        return builder.call(function, [a, b], fastmath=("nnan", "nsz"))
+
+    return _lanewise(build)
+
+
+lesser, greater = _extremum("minnum"), _extremum("maxnum")
 
 
 def _overload_operator(function: Any, instruction: str) -> None:

@@ -27,7 +27,7 @@ class Floating(Strategy):
     def search(self, problem: Problem) -> Search:
         removes = self.direction == "backward"
         last_size = steps.floor(problem) if removes else steps.ceiling(problem)
-        point = yield from steps.scored(np.arange(problem.space.n_units if removes else 0))
+        point = yield from steps.origin(problem, np.arange(problem.space.n_units if removes else 0))
         growth = steps.Growth(problem, point)
         records: dict[int, float] = {}
         while len(point.subset) != last_size:

@@ -4,7 +4,7 @@ from featsift.data.dataset import Dataset
 from featsift.errors import InputError
 from featsift.strategies.columns import Columns
 from featsift.strategies.protocol import Problem, Search, Strategy
-from featsift.strategies.steps import Growth, advance, ceiling, growing_evals, scored
+from featsift.strategies.steps import Growth, advance, ceiling, growing_evals, origin
 
 
 class Forward(Strategy):
@@ -30,7 +30,7 @@ class Forward(Strategy):
         return growing_evals(problem)
 
     def search(self, problem: Problem) -> Search:
-        point = yield from scored(problem.space.units_of(self.start or [], "start"))
+        point = yield from origin(problem, problem.space.units_of(self.start or [], "start"))
         growth = Growth(problem, point)
         while len(point.subset) < ceiling(problem):
             grown = yield from advance(problem, point.subset)

@@ -73,6 +73,13 @@ def scored(subset: np.ndarray) -> Generator[Batch, Any, Point]:
     return Point(np.sort(subset), float(scores[0]))
 
 
+def origin(problem: Problem, subset: np.ndarray) -> Generator[Batch, Any, Point]:
+    """`scored`, for a search that has no use for the score of a model without features."""
+    if len(subset) < problem.space.min_size:
+        return Point(subset, -np.inf)
+    return (yield from scored(subset))
+
+
 def winner(batch: Batch, scores: np.ndarray) -> Point:
     index = first_best(scores)
     return Point(batch.subset(index), float(scores[index]))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featsift.jit import kernel, vector_kernel
+from featsift.jit import inner_kernel, kernel, vector_kernel
 from featsift.scorers.simd import bits_of_double, double_from_bits
 
 # What a kernel says of a subset. It never guesses: scikit-learn scores what it finds doubtful.
@@ -53,13 +53,13 @@ def add_scaled(target: np.ndarray, factor: float, source: np.ndarray) -> None:
         target[row] += factor * source[row]
 
 
-@kernel
+@inner_kernel
 def fill(target: np.ndarray, value: float) -> None:
     for row in range(len(target)):
         target[row] = value
 
 
-@kernel
+@inner_kernel
 def copy_into(target: np.ndarray, source: np.ndarray) -> None:
     for row in range(len(target)):
         target[row] = source[row]
@@ -71,12 +71,14 @@ def exp_of_negative(x: float) -> float:
     x = x if x > -700.0 else -700.0
     power = np.floor(x * 1.4426950408889634 + 0.5)
     r = x - power * 0.6931471805599453
-    tail = 1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r / 39916800))))
-    series = 1.0 + r * (1.0 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * tail)))))
+    square = r * r  # even and odd terms apart, so that two chains of multiplications overlap
+    even = 1 / 2 + square * (1 / 24 + square * (1 / 720 + square * (1 / 40320 + square * (1 / 3628800))))
+    odd = 1 / 6 + square * (1 / 120 + square * (1 / 5040 + square * (1 / 362880 + square * (1 / 39916800))))
+    series = 1.0 + r + square * (even + r * odd)
     return series * double_from_bits(bits_of_double(power + (2.0**52 + 1023.0)) << 52)
 
 
-@kernel
+@inner_kernel
 def _impute(values: np.ndarray, n_train: int) -> None:
     known, mean = 0, 0.0
     for row in range(n_train):
@@ -97,7 +99,7 @@ def _squares_about(values: np.ndarray, centre: float) -> float:
     return result
 
 
-@kernel
+@inner_kernel
 def load_column(view: FoldView, column: int, out: np.ndarray) -> tuple[float, float]:
     """Fill `out` with the training rows, then the test rows, centred: every model here has an intercept.
 

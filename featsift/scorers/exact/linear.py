@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from featsift.jit import kernel
+from featsift.jit import inner_kernel, kernel
 from featsift.scorers.exact.columns import (
     DOUBTFUL,
     EXACT,
@@ -46,7 +46,7 @@ class Factor(NamedTuple):
     energy: np.ndarray  # running sums of squares
 
 
-@kernel
+@inner_kernel
 def _centre(system: System, column: np.ndarray, n_train: int, loads: np.ndarray) -> None:
     """Centre and weight the training rows as the model does, and fill `loads` with the right-hand sides."""
     starts, roots = system.class_starts, system.roots
@@ -66,7 +66,7 @@ def _centre(system: System, column: np.ndarray, n_train: int, loads: np.ndarray)
             loads[output] = dot(system.targets[output], column)
 
 
-@kernel
+@inner_kernel
 def _extend(system: System, view: FoldView, factor: Factor, rank: int, column: int, last: bool) -> int:
     """Make `column` row `rank` of the factor. Of the `last` one, only the test rows will be needed."""
     n_train, basis, lower, loads = view.n_train, factor.basis, factor.lower[rank], factor.loads[rank]
@@ -105,7 +105,7 @@ def _extend(system: System, view: FoldView, factor: Factor, rank: int, column: i
     return EXACT
 
 
-@kernel
+@inner_kernel
 def _add_direction(system: System, out: np.ndarray, sign: float, loads: np.ndarray, test: np.ndarray) -> None:
     for output in range(len(loads)):
         add_scaled(out[output], sign * loads[output], test)

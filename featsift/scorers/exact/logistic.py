@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from featsift.jit import kernel, vector_kernel
+from featsift.jit import inner_kernel, kernel, vector_kernel
 from featsift.scorers.exact.columns import (
     DOUBTFUL,
     UNSHARED,
@@ -21,6 +21,7 @@ from featsift.scorers.exact.columns import (
 )
 from featsift.scorers.exact.model import FoldModel, Training
 from featsift.scorers.protocol import Subsets
+from featsift.scorers.simd import greater
 
 _MOST_PARAMETERS = 400
 _MOST_STEPS = 100
@@ -35,7 +36,7 @@ class Objective(NamedTuple):
     tolerance: float
 
 
-@kernel
+@inner_kernel
 def _logits(design: np.ndarray, active: np.ndarray, coef: np.ndarray, first: int, out: np.ndarray) -> None:
     """`coef` is flat, (active column, output)."""
     for output in range(len(out)):
@@ -54,7 +55,7 @@ def _to_probabilities(logits: np.ndarray, spare: np.ndarray) -> None:
     copy_into(spare, logits[0])
     for output in range(len(logits)):
         for row in range(len(spare)):
-            spare[row] = logits[output, row] if logits[output, row] > spare[row] else spare[row]
+            spare[row] = greater(spare[row], logits[output, row])
     for output in range(len(logits)):
         for row in range(len(spare)):
             logits[output, row] = exp_of_negative(logits[output, row] - spare[row])
@@ -66,7 +67,7 @@ def _to_probabilities(logits: np.ndarray, spare: np.ndarray) -> None:
             logits[output, row] /= spare[row]
 
 
-@kernel
+@inner_kernel
 def _gradient(
     objective: Objective,
     design: np.ndarray,
@@ -87,7 +88,7 @@ def _gradient(
             out[at] = dot(spare, design[active[place]]) + (objective.penalty * coef[at] if place else 0.0)
 
 
-@kernel
+@inner_kernel
 def _hessian(
     objective: Objective, design: np.ndarray, active: np.ndarray, work: np.ndarray, out: np.ndarray
 ) -> None:
@@ -115,7 +116,7 @@ def _hessian(
                         ] = value
 
 
-@kernel
+@inner_kernel
 def _cholesky(matrix: np.ndarray) -> None:
     for i in range(len(matrix)):
         for j in range(i + 1):
@@ -123,7 +124,7 @@ def _cholesky(matrix: np.ndarray) -> None:
             matrix[i, j] = np.sqrt(rest) if i == j else rest / matrix[j, j]
 
 
-@kernel
+@inner_kernel
 def _solve(lower: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(out)):
         out[i] = (right[i] - dot(out[:i], lower[i])) / lower[i, i]

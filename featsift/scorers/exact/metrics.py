@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from featsift.jit import kernel, vector_kernel
+from featsift.scorers.simd import greater
 
 # What a classifier's outputs are. Logits are ranked as they are; log joints by their probabilities.
 Link = Literal["margin", "logit", "log-joint", "probability"]
@@ -39,9 +40,8 @@ def _weight_of_hits(outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> 
         for output in range(outputs.shape[1]):
             for row in range(len(y)):
                 value = outputs[subset, output, row]
-                better = value > best[row]
-                chosen[row] = output + margin if better else chosen[row]
-                best[row] = value if better else best[row]
+                chosen[row] += (value > best[row]) * (output + margin - chosen[row])
+                best[row] = greater(best[row], value)
         weight = 0.0
         for row in range(len(y)):
             weight += weights[row] * (chosen[row] == y[row])

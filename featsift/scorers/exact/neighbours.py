@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from featsift.jit import kernel, vector_kernel
+from featsift.jit import inner_kernel, kernel, vector_kernel
 from featsift.scorers.exact.columns import DOUBTFUL, UNSHARED, FoldView, dot, fill, load_column, load_columns
 from featsift.scorers.exact.model import FoldModel, Training
 from featsift.scorers.nearest import (
@@ -41,7 +41,7 @@ from featsift.scorers.simd import (
 
 # Sorting the base's distances costs about as much as scoring this many subsets alone.
 _WORTH_SORTING = 40
-_SORTED_CELLS = 400_000
+_SORTED_CELLS = 100_000
 _FAR = 1e300
 
 
@@ -52,7 +52,7 @@ class Ballot(NamedTuple):
     mask: int
 
 
-@kernel
+@inner_kernel
 def _vote(
     ballot: Ballot, nearest: np.ndarray, stride: int, outputs: np.ndarray, subset: int, query: int
 ) -> None:
@@ -61,11 +61,11 @@ def _vote(
     for output in range(outputs.shape[1]):
         vote = total = 0.0
         for place in range(ballot.k):
-            bits, weight = bits_of_double(nearest[place * stride]), 1.0
+            bits, weight = bits_of_double(nearest[np.uint64(place * stride)]), 1.0
             if ballot.by_distance:
                 squared = double_from_bits(bits & ~ballot.mask)
                 weight = np.float64(squared == 0) if touching else 1.0 / np.sqrt(squared)
-            vote += weight * ballot.targets[bits & ballot.mask, output]
+            vote += weight * ballot.targets[np.uint64(bits & ballot.mask), output]
             total += weight
         outputs[subset, output, query] = vote / total
 
@@ -141,60 +141,154 @@ def _interleave(
     return lanes, pack_starts
 
 
-@kernel
+@inner_kernel
 def _base_distances(values: np.ndarray, first: int, mask: int, exact: np.ndarray, keys: np.ndarray) -> None:
-    """Squared distances from rows `first` onwards to the training rows, plain and tagged."""
+    """Squared distances from rows `first` onwards to the training rows.
+
+    A key is a distance's leading bits and its row in an int32, which sorts twice as fast as a double.
+    """
     for query in range(len(exact)):
         out = exact[query]
         fill(out, 0.0)
-        for column in values:
+        for place in range(len(values)):
+            column = values[place]
             own = column[first + query]
             for row in range(len(out)):
                 out[row] += (column[row] - own) ** 2
         for row in range(len(out)):
-            keys[query, row] = tagged(out[row], row, mask)
+            keys[query, row] = bits_of_double(out[row]) >> 32 & ~mask | row
 
 
-@kernel
-def _scan(
+@inner_kernel
+def _at_least(key: int, mask: int) -> Any:
+    """No row from this key on is nearer than this."""
+    return splat(double_from_bits((np.int64(key) & ~mask) << 32))
+
+
+@inner_kernel
+def _scan_five(
+    ballot: Ballot, lanes: np.ndarray, own: int, exact: np.ndarray, keys: np.ndarray, nearest: np.ndarray
+) -> None:
+    """`_scan_any` for the usual case, in registers: one column added, and at most five neighbours."""
+    mask, centre = ballot.mask, load(lanes, own * DOUBLES)
+    a = b = c = d = e = splat(_FAR)
+    for rank in range(len(keys)):
+        if rank % 4 == 0 and not at_most(_at_least(keys[rank], mask), e):
+            break
+        row = keys[rank] & mask
+        gap = load(lanes, row * DOUBLES) - centre
+        new = with_tag(multiply_add(gap, gap, load_splat(exact, row)), row, mask)
+        e = lesser(e, greater(d, new))
+        d = lesser(d, greater(c, new))
+        c = lesser(c, greater(b, new))
+        b = lesser(b, greater(a, new))
+        a = lesser(a, new)
+    for place, held in enumerate((a, b, c, d, e)):
+        store(nearest, place * DOUBLES, held)
+
+
+@inner_kernel
+def _scan_any(
     ballot: Ballot,
     lanes: np.ndarray,
+    stride: int,
+    own: int,
+    exact: np.ndarray,
+    keys: np.ndarray,
+    removes: bool,
+    nearest: np.ndarray,
+) -> None:
+    """Fill `nearest` (neighbour, lane) for row `own`, visiting the training rows in the order of `keys`."""
+    mask, last = ballot.mask, (ballot.k - 1) * DOUBLES
+    zero, sign = splat(0.0), splat(-1.0 if removes else 1.0)
+    fill(nearest, _FAR)
+    worst = splat(_FAR)
+    for key in keys:
+        if not removes and not at_most(_at_least(key, mask), worst):
+            break
+        row = key & mask
+        new = load_splat(exact, row)
+        for place in range(0, stride, DOUBLES):
+            gap = load(lanes, row * stride + place) - load(lanes, own * stride + place)
+            new = multiply_add(gap * sign, gap, new)
+        new = with_tag(greater(new, zero), row, mask)
+        if at_most(new, worst):
+            for place in range(0, last + 1, DOUBLES):
+                held = load(nearest, place)
+                worst, new = lesser(held, new), greater(held, new)
+                store(nearest, place, worst)
+
+
+@inner_kernel
+def _scan(
+    ballot: Ballot,
+    every_lane: np.ndarray,
     pack_starts: np.ndarray,
     exact: np.ndarray,
     keys: np.ndarray,
     first: int,
     removes: bool,
+    nearest: np.ndarray,
     outputs: np.ndarray,
 ) -> None:
-    """Vote for test rows `first` onwards, visiting the training rows in the order of the sorted `keys`."""
-    n_train, mask, last = exact.shape[1], ballot.mask, (ballot.k - 1) * DOUBLES
-    nearest = np.empty(ballot.k * DOUBLES)
-    zero, sign = splat(0.0), splat(-1.0 if removes else 1.0)
+    """Vote for test rows `first` onwards, whose base distances and sorted keys these are."""
+    n_train = exact.shape[1]
     for pack in range(len(pack_starts) - 1):
-        start = pack_starts[pack]
-        stride = (pack_starts[pack + 1] - start) // (n_train + outputs.shape[2])
+        lanes = every_lane[pack_starts[pack] : pack_starts[pack + 1]]
+        stride = len(lanes) // (n_train + outputs.shape[2])
         for query in range(len(exact)):
-            own = start + (n_train + first + query) * stride
-            fill(nearest, _FAR)
-            for rank in range(n_train):
-                if not removes and not at_most(load_splat(keys, query * n_train + rank), load(nearest, last)):
-                    break
-                row = bits_of_double(keys[query, rank]) & mask
-                distance = load_splat(exact, query * n_train + row)
-                for place in range(0, stride, DOUBLES):
-                    gap = load(lanes, start + row * stride + place) - load(lanes, own + place)
-                    distance = multiply_add(gap * sign, gap, distance)
-                distance = with_tag(greater(distance, zero), row, mask)
-                if removes and not at_most(distance, load(nearest, last)):
-                    continue
-                for place in range(0, last + 1, DOUBLES):
-                    held = load(nearest, place)
-                    store(nearest, place, lesser(held, distance))
-                    distance = greater(held, distance)
+            own = n_train + first + query
+            if stride == DOUBLES and ballot.k <= 5 and not removes:
+                _scan_five(ballot, lanes, own, exact[query], keys[query], nearest)
+            else:
+                _scan_any(ballot, lanes, stride, own, exact[query], keys[query], removes, nearest)
             for lane in range(min(DOUBLES, len(outputs) - pack * DOUBLES)):
                 _vote(
                     ballot, nearest[lane:], np.int64(DOUBLES), outputs, pack * DOUBLES + lane, first + query
                 )
+
+
+@kernel
+def _predict_on_a_line(
+    ballot: Ballot, values: np.ndarray, order: np.ndarray, outputs: np.ndarray, subset: int
+) -> None:
+    """For one column, whose rows are in `order`: walk away from each test row in both directions."""
+    n_train, nearest = len(ballot.targets), np.empty(ballot.k)
+    rows, passed = np.empty(n_train, np.int64), np.empty(len(values) - n_train, np.int64)
+    count = 0
+    for row in order:
+        if row < n_train:
+            rows[count] = row
+            count += 1
+        else:
+            passed[row - n_train] = count
+    previous, answered = np.nan, 0
+    for row in order:
+        if row < n_train:
+            continue
+        query = row - n_train
+        if values[row] == previous:  # a column of few values would otherwise be walked whole for each row
+            for output in range(outputs.shape[1]):
+                outputs[subset, output, query] = outputs[subset, output, answered]
+            continue
+        fill(nearest, _FAR)
+        for step, place in ((-1, passed[query] - 1), (1, passed[query])):
+            while 0 <= place < n_train:
+                squared = (values[rows[place]] - values[row]) ** 2
+                if tagged(squared, np.int64(0), ballot.mask) > nearest[-1]:
+                    break
+                keep_least(nearest, tagged(squared, rows[place], ballot.mask))
+                place += step
+        _vote(ballot, nearest, np.int64(1), outputs, subset, query)
+        previous, answered = values[row], query
+
+
+def _ascending(values: np.ndarray) -> np.ndarray:
+    """`argsort`, but for the last few bits, at a quarter of the cost."""
+    mask = tag_mask(len(values))
+    keys = values.view(np.int64) & ~mask | np.arange(len(values))
+    keys.view(np.float64).sort()
+    return keys & mask
 
 
 class Neighbours(FoldModel):
@@ -213,7 +307,13 @@ class Neighbours(FoldModel):
             self._predict_together(view, subsets, outputs, status)
             return
         for index, columns in enumerate(subsets.spelt_out().changes):
-            if not _predict_alone(self._ballot, view, columns, outputs, index):
+            if len(columns) == 1:
+                (values,), _, (variance,) = load_columns(view, columns)
+                if scored := not np.isnan(variance):
+                    _predict_on_a_line(self._ballot, values, _ascending(values), outputs, index)
+            else:
+                scored = _predict_alone(self._ballot, view, columns, outputs, index)
+            if not scored:
                 status[index] = DOUBTFUL
 
     def _predict_together(
@@ -228,9 +328,10 @@ class Neighbours(FoldModel):
         if np.isnan(variances).any():
             return
         step = min(max(_SORTED_CELLS // view.n_train, 1), outputs.shape[2])
-        buffers = np.empty((2, step, view.n_train))
+        buffers = np.empty((step, view.n_train)), np.empty((step, view.n_train), np.int32)
+        nearest = np.empty(max(self._ballot.k, 5) * DOUBLES)
         for first in range(0, outputs.shape[2], step):
             exact, keys = (buffer[: outputs.shape[2] - first] for buffer in buffers)
             _base_distances(values, view.n_train + first, self._ballot.mask, exact, keys)
-            keys.view(np.int64).sort(axis=1)  # as integers, since a tagged zero is a denormal
-            _scan(self._ballot, lanes, pack_starts, exact, keys, first, subsets.removes, outputs)
+            keys.sort(axis=1)
+            _scan(self._ballot, lanes, pack_starts, exact, keys, first, subsets.removes, nearest, outputs)

@@ -1,5 +1,6 @@
 """The RBF SVC: libsvm itself, on a kernel matrix made from the base subset's distances."""
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,16 @@ from featsift.scorers.exact.columns import DOUBTFUL, FoldView, copy_into, exp_of
 from featsift.scorers.exact.model import FoldModel, Training
 from featsift.scorers.protocol import Subsets
 
-# Up to this many added columns, updating the base's distances beats a fresh matrix product.
-_FEW_COLUMNS = 4
+# Up to this many columns, summing their squared differences beats a matrix product.
+_FEW_COLUMNS = 6
+_buffers = threading.local()
+
+
+def _buffer(name: str, shape: tuple[int, int]) -> np.ndarray:
+    """Kept by each thread: fresh pages would cost as much as the exponentials."""
+    if len(getattr(_buffers, name, ())) < shape[0] * shape[1]:
+        setattr(_buffers, name, np.empty(shape[0] * shape[1]))
+    return getattr(_buffers, name)[: shape[0] * shape[1]].reshape(shape)
 
 
 def _squared_distances(values: np.ndarray, n_train: int, out: np.ndarray) -> None:
@@ -23,11 +32,12 @@ def _squared_distances(values: np.ndarray, n_train: int, out: np.ndarray) -> Non
 
 @vector_kernel
 def _gaussian(distances: np.ndarray, added: np.ndarray, gamma: float, out: np.ndarray) -> None:
-    """`out` may be `distances` itself."""
+    """`distances` may be `out` itself, or one row that stands for all."""
     line = np.empty(out.shape[1])
     for row in range(len(out)):
-        copy_into(line, distances[row])
-        for column in added:
+        copy_into(line, distances[row % len(distances)])
+        for place in range(len(added)):
+            column = added[place]
             own = column[row]
             for other in range(len(line)):
                 line[other] += (column[other] - own) ** 2
@@ -52,24 +62,24 @@ class SupportVectors(FoldModel):
 
     def predict(self, view: FoldView, subsets: Subsets, outputs: np.ndarray, status: np.ndarray) -> None:
         n_train = view.n_train
-        matrix, shared = np.empty((view.n_rows, n_train)), None
+        matrix, shared = _buffer("matrix", (view.n_rows, n_train)), None
         for index, change in enumerate(subsets.changes):
-            updates = not subsets.removes and len(change) <= _FEW_COLUMNS and len(subsets.base) > 0
-            values, means, variances = load_columns(
-                view, np.append(subsets.base, change) if updates else subsets[index]
-            )
+            columns = subsets[index] if subsets.removes else np.append(subsets.base, change)
+            values, means, variances = load_columns(view, columns)
             if np.isnan(variances).any():
                 status[index] = DOUBTFUL
                 continue
             gamma = self._gamma_for(means, variances)
-            if updates:
-                if shared is None:
-                    shared = np.empty_like(matrix)
-                    _squared_distances(values[: len(subsets.base)], n_train, shared)
-                _gaussian(shared, values[len(subsets.base) :], gamma, matrix)
-            else:
+            if len(columns) <= _FEW_COLUMNS:
+                _gaussian(np.zeros((1, n_train)), values, gamma, matrix)
+            elif subsets.removes or len(change) > _FEW_COLUMNS:
                 _squared_distances(values, n_train, matrix)
                 _gaussian(matrix, values[:0], gamma, matrix)
+            else:
+                if shared is None:
+                    shared = _buffer("shared", matrix.shape)
+                    _squared_distances(values[: len(subsets.base)], n_train, shared)
+                _gaussian(shared, values[len(subsets.base) :], gamma, matrix)
             with config_context(assume_finite=True, skip_parameter_validation=True):
                 model = clone(self._template).fit(matrix[:n_train], self._labels, sample_weight=self._weights)
                 test = matrix[n_train:]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featsift.jit import kernel
+from featsift.jit import inner_kernel, kernel
 from featsift.scorers.simd import DOUBLES, greater, load, splat, store
 from featsift.strategies.fuse.chance import below, uniform
 from featsift.strategies.fuse.tree import (
@@ -61,7 +61,7 @@ def exploration(count: float, variance: float, scaled_log: float) -> float:
     return math.sqrt(ratio * min(0.25, variance + math.sqrt(ratio)))
 
 
-@kernel
+@inner_kernel
 def _mean_and_bonus(arm_stats: np.ndarray, arm: int, scaled_log: float) -> tuple[float, float]:
     count = arm_stats[arm, COUNT]
     mean = arm_stats[arm, SUM] / count
@@ -76,7 +76,7 @@ def _blend(count: float, total: float, local_count: float, local_total: float, c
     return mixed if (local_count > 0) & (c_l < np.inf) else overall
 
 
-@kernel
+@inner_kernel
 def _rave_values(tree: Tree, rave: np.ndarray, rule: Rule, node: int, size: int, scratch: Scratch) -> None:
     """Fill `scratch.values` with each action's RAVE at this node; -inf if it cannot be played."""
     values, local, stop = scratch.values, scratch.local, rule.n_units
@@ -96,7 +96,7 @@ def _rave_values(tree: Tree, rave: np.ndarray, rule: Rule, node: int, size: int,
         values[scratch.units[place]] = -np.inf
 
 
-@kernel
+@inner_kernel
 def _best_action(values: np.ndarray, n_actions: int, state: np.ndarray) -> int:
     """The first action with the greatest value, looking on from a random one."""
     spare = len(values) - DOUBLES
@@ -113,7 +113,7 @@ def _best_action(values: np.ndarray, n_actions: int, state: np.ndarray) -> int:
     return action
 
 
-@kernel
+@inner_kernel
 def _discrete_action(tree: Tree, rave: np.ndarray, rule: Rule, node: int, size: int, scratch: Scratch) -> int:
     visits, arm = tree.nodes[node, VISITS], tree.nodes[node, FIRST_ARM]
     if tree.nodes[node, N_ARMS] < min(max(int(visits**rule.b), 1), rule.n_units - size + 1):
@@ -132,7 +132,7 @@ def _discrete_action(tree: Tree, rave: np.ndarray, rule: Rule, node: int, size: 
     return best
 
 
-@kernel
+@inner_kernel
 def _continuous_action(
     tree: Tree, rave: np.ndarray, rule: Rule, node: int, size: int, scratch: Scratch
 ) -> int:
@@ -150,7 +150,7 @@ def _continuous_action(
     return _best_action(values, rule.n_units + 1, scratch.state)
 
 
-@kernel
+@inner_kernel
 def _random_phase(rule: Rule, depth: int, scratch: Scratch) -> int:
     units, taken = scratch.units, scratch.taken
     for place in range(depth):
@@ -170,7 +170,7 @@ def _random_phase(rule: Rule, depth: int, scratch: Scratch) -> int:
     return size
 
 
-@kernel
+@inner_kernel
 def descend(tree: Tree, rave: np.ndarray, rule: Rule, scratch: Scratch) -> tuple[int, int, bool]:
     """Put a subset in `scratch.units`. Returns its size, the part the tree chose, and whether that stopped."""
     depth, key = np.int64(0), np.uint64(0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from featsift.jit import kernel, vector_kernel
+from featsift.jit import inner_kernel, kernel, vector_kernel
 from featsift.scorers.nearest import (
     PADDING,
     QUERIES,
@@ -21,7 +21,7 @@ from featsift.strategies.fuse.reward_data import RewardData
 _ROW_BITS = (1 << 24) - 1
 
 
-@kernel
+@inner_kernel
 def design_columns(data: RewardData, units: np.ndarray, columns: np.ndarray) -> int:
     """Put the forced columns and those of `units` in `columns`, and return how many they are."""
     count = 0
@@ -35,7 +35,7 @@ def design_columns(data: RewardData, units: np.ndarray, columns: np.ndarray) -> 
     return count
 
 
-@kernel
+@inner_kernel
 def draw_rows(data: RewardData, state: np.ndarray, queries: np.ndarray) -> int:
     """Fill `queries` from each stratum without repeats (Floyd's method); return the window's first row."""
     filled = 0
@@ -90,7 +90,7 @@ def _mean_concordance(data: RewardData, queries: np.ndarray, votes: np.ndarray) 
     return total / counted if counted else 0.5
 
 
-@kernel
+@inner_kernel
 def _find_nearest(work: Workspace, slot: int, nearest: np.ndarray) -> int:
     """Fill `nearest` with tagged rows; return how many, which is fewer only if the other rows are barred."""
     for place in range(len(nearest)):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featsift.jit import kernel
+from featsift.jit import inner_kernel, kernel
 from featsift.strategies.fuse.chance import scramble
 
 # Columns of `nodes`. Index 0 of `arms`, `passes` and `dense` is unused, so that 0 can mean none.
@@ -88,7 +88,7 @@ def with_room(tree: Tree) -> Tree:
     return tree
 
 
-@kernel
+@inner_kernel
 def has_room(tree: Tree) -> bool:
     used, longest = tree.used, tree.dense.shape[2] + 1
     return (
@@ -107,7 +107,7 @@ def key_with(key: np.uint64, unit: int) -> np.uint64:
     return key ^ scramble(np.uint64(unit + 1))
 
 
-@kernel
+@inner_kernel
 def find_slot(slots: np.ndarray, keys: np.ndarray, key: np.uint64) -> int:
     """Where the node with this key is, or would go."""
     slot = np.int64(key >> np.uint64(1)) & (len(slots) - 1)
@@ -116,13 +116,13 @@ def find_slot(slots: np.ndarray, keys: np.ndarray, key: np.uint64) -> int:
     return slot  # type: ignore[return-value]
 
 
-@kernel
+@inner_kernel
 def _rehash(slots: np.ndarray, keys: np.ndarray) -> None:
     for node in range(len(keys)):
         slots[find_slot(slots, keys, keys[node])] = node + 1
 
 
-@kernel
+@inner_kernel
 def credit_global(rave: np.ndarray, units: np.ndarray, reward: float) -> None:
     for unit in units:
         rave[COUNT, unit] += 1.0
@@ -132,7 +132,7 @@ def credit_global(rave: np.ndarray, units: np.ndarray, reward: float) -> None:
     rave[SUM, stop] += reward
 
 
-@kernel
+@inner_kernel
 def _credit_local(local: np.ndarray, tree: Tree, iteration: int, size: int) -> None:
     """Add a logged iteration to the local RAVE of a node of `size` units that it passed through."""
     first, last = tree.starts[iteration] + size, tree.starts[iteration + 1]
@@ -145,7 +145,7 @@ def _credit_local(local: np.ndarray, tree: Tree, iteration: int, size: int) -> N
         local[SUM, -1] += reward
 
 
-@kernel
+@inner_kernel
 def sum_passes(local: np.ndarray, tree: Tree, node: int, size: int) -> None:
     """Overwrite `local` with a node's local RAVE, from its list of iterations."""
     for action in range(local.shape[1]):
@@ -156,7 +156,7 @@ def sum_passes(local: np.ndarray, tree: Tree, node: int, size: int) -> None:
         link = tree.passes[link, NEXT]
 
 
-@kernel
+@inner_kernel
 def _note_pass(tree: Tree, node: int, size: int, iteration: int) -> None:
     nodes, used = tree.nodes, tree.used
     nodes[node, VISITS] += 1
@@ -178,7 +178,7 @@ def _note_pass(tree: Tree, node: int, size: int, iteration: int) -> None:
         sum_passes(tree.dense[nodes[node, DENSE_ROW]], tree, node, size)
 
 
-@kernel
+@inner_kernel
 def _credit_arm(tree: Tree, node: int, action: int, reward: float) -> None:
     arms = tree.arms
     arm = tree.nodes[node, FIRST_ARM]
@@ -195,7 +195,7 @@ def _credit_arm(tree: Tree, node: int, action: int, reward: float) -> None:
     tree.arm_stats[arm, SQUARES] += reward * reward
 
 
-@kernel
+@inner_kernel
 def update(tree: Tree, units: np.ndarray, depth: int, stopped: bool, reward: float) -> None:
     """Log an iteration and credit the path that it took, making its new node and arm."""
     iteration = tree.used[ITERATIONS]
