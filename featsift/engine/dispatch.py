@@ -25,6 +25,8 @@ from featsift.strategies.fuse.rounds import Round, Rounds
 from featsift.strategies.protocol import Compute
 
 _TASK_SECONDS = 0.1
+# With many workers tasks grow, so that the driver has this long for each; but a crash should lose little.
+_DRIVER_SECONDS, _LONGEST_TASK_SECONDS = 0.005, 1.5
 # A subset fails when a worker has died this often with it; other work stops the run after the larger count.
 _MOST_CRASHES = 3
 _MOST_LOSSES = 10
@@ -63,6 +65,14 @@ class _Piece(NamedTuple):
     crashes: int = 0  # how often a worker died on them
 
 
+@dataclass(eq=False)
+class _Playing:
+    turn: Round
+    key: bytes
+    log: Log | None = None
+    losses: int = 0
+
+
 class Dispatcher(Flight):
     """Each method returns early, with what it has, once `pulse` says so."""
 
@@ -70,6 +80,7 @@ class Dispatcher(Flight):
         super().__init__(job, backend, pulse)
         self._journal = journal
         self._seconds_each: dict[Any, float] = {}  # by kind of work
+        self._playing: deque[_Playing] = deque()
         self._warm = False
         self._cpu_seconds = 0.0
         self.replayed = 0
@@ -143,8 +154,9 @@ class Dispatcher(Flight):
 
     def _task_size(self, subsets: Subsets, total: int, left: int, workers: int) -> int:
         """About `_TASK_SECONDS` of work, less towards the end of a batch so that the workers finish together."""
+        seconds = min(max(_TASK_SECONDS, _DRIVER_SECONDS * workers), _LONGEST_TASK_SECONDS)
         each = self._seconds_each.get(subsets.effort)
-        timely = 1 if each is None else int(_TASK_SECONDS / max(each, 1e-9))
+        timely = 1 if each is None else int(seconds / max(each, 1e-9))
         worthwhile = 1 if each is None else int(_TASK_SECONDS / 20 / max(each, 1e-9))
         shares_base = len(subsets.base) or subsets.changes.all_single
         grain = max(self._job.scorer.grain if shares_base else 1, worthwhile)
@@ -163,53 +175,51 @@ class Dispatcher(Flight):
             np.full((1, min(effort.n_folds, n_folds) if effort else n_folds), np.nan), {0: reason}
         )
 
-    def play(self, request: Rounds) -> list[Log]:
-        shared = request_key(repr(request.game), request.rave).hex()
-        keys = [request_key(f"{shared} {turn}") for turn in request.rounds]
-        logs = {
-            index: Log.from_arrow(found[0])
-            for index, key in enumerate(keys)
-            if (found := self._journal.recall(key))
-        }
-        self.replayed += sum(map(len, logs.values()))
-        if len(logs) < len(keys):
-            self._warm_up(request)
-
-        def submit(index: int, with_history: bool) -> None:
-            turn = request.rounds[index]
-            history = [Log.joined(request.histories[turn.tree])] if with_history and turn.first else None
-            task = RoundTask(self._shared, request.game, turn, request.rave, history)
-            self._submit(task, index, (self._shared.key, turn.tree), self._seconds_each.get("round"))
-
-        self._workers()
-        for index in range(len(keys)):
-            if index not in logs:
-                submit(index, with_history=False)
-        losses: Counter[int] = Counter()
-        for index, log, seconds in self._landings(lambda: sum(map(len, logs.values()))):
-            if isinstance(log, Log):
-                self._journal.append(keys[index], log.to_arrow())
-                logs[index], self._seconds_each["round"] = log, seconds
+    def play(self, request: Rounds) -> Log | None:
+        for turn in request.rounds:
+            label = f"{request.game} {turn.tree} {turn.first} {turn.length}"
+            playing = _Playing(turn, request_key(label, turn.rave))
+            self._playing.append(playing)
+            if found := self._journal.recall(playing.key):
+                playing.log = Log.from_arrow(found[0])
+                self.replayed += len(playing.log)
+            else:
+                self._warm_up(request)
+                self._submit_round(request, playing, with_history=False)
+        oldest, landings = self._playing.popleft(), self._landings()
+        while oldest.log is None and (landing := next(landings, None)):
+            playing, result, seconds = landing
+            if isinstance(result, Log):
+                playing.log, self._seconds_each["round"] = result, seconds
+                if self._journal.durable:
+                    self._journal.append(playing.key, result.to_arrow())
             else:  # its worker died, or does not have the tree
-                _count_loss(losses, index, log)
-                submit(index, with_history=True)
-        return _leading(logs)
+                playing.losses = _count_loss(playing.losses, result)
+                self._submit_round(request, playing, with_history=True)
+        return oldest.log
+
+    def _submit_round(self, request: Rounds, playing: _Playing, with_history: bool) -> None:
+        turn = playing.turn
+        history = [Log.joined(request.histories[turn.tree])] if with_history and turn.first else None
+        self._workers()
+        task = RoundTask(self._shared, request.game, turn, history)
+        self._submit(task, playing, (self._shared.key, turn.tree), self._seconds_each.get("round"))
 
     def _warm_up(self, request: Rounds) -> None:
         """Have each worker prepare the table and load the kernels, which is start-up rather than search."""
         if self._warm:
             return
         self._warm = True
-        self._await_start(len(request.rounds))
+        self._await_start(len(request.histories))
         started = time.perf_counter()
-        for tree in range(min(self._workers(), len(request.rounds))):
-            task = RoundTask(self._shared, request.game, Round(-1 - tree, 0, 1), request.rave)
+        for tree in range(min(self._workers(), len(request.histories))):
+            task = RoundTask(self._shared, request.game, Round(-1 - tree, 0, 1, request.rounds[0].rave))
             self._submit(task, None, (self._shared.key, tree), expected=_TASK_SECONDS)
         for _ in self._landings():
             pass
         self.waited += time.perf_counter() - started
 
-    def compute(self, request: Compute) -> list[np.ndarray]:
+    def compute(self, request: Compute) -> list[np.ndarray] | None:
         name = f"{request.function.__module__}.{request.function.__qualname__}"
         keys = [request_key(f"{name} {json.dumps(one, sort_keys=True)}") for one in request.arguments]
         results = {
@@ -229,21 +239,16 @@ class Dispatcher(Flight):
                 self._journal.append(keys[index], pa.record_batch([result], ["value"]))
                 results[index] = result
             else:
-                _count_loss(losses, index, result)
+                losses[index] = _count_loss(losses[index], result)
                 self._submit(replace(tasks[index], job=self._shared), index)
-        return _leading(results)
+        return [results[index] for index in range(len(keys))] if len(results) == len(keys) else None
 
 
-def _count_loss(losses: Counter[int], index: int, result: Any) -> None:
-    losses[index] += isinstance(result, WorkerLost)
-    if losses[index] >= _MOST_LOSSES:
+def _count_loss(losses: int, result: Any) -> int:
+    losses += isinstance(result, WorkerLost)
+    if losses >= _MOST_LOSSES:
         raise RunError(
-            f"Workers died {losses[index]} times on the same task, most likely for lack of memory. Use fewer "
-            "jobs or larger machines, and resume."
+            f"Workers died {losses} times on the same task, most likely for lack of memory. Use fewer jobs or "
+            "larger machines, and resume."
         )
-
-
-def _leading(results: dict[int, Any]) -> list[Any]:
-    """The results before the first gap: a time limit only cuts the sequence short."""
-    count = next(index for index in range(len(results) + 1) if index not in results)
-    return [results[index] for index in range(count)]
+    return losses

@@ -41,13 +41,13 @@ class Evaluator:
     def answer(self, request: Any, room: float) -> Any:
         """`room` is how many evaluations the budget has left."""
         if isinstance(request, Rounds):
-            logs = self._dispatcher.play(request)
-            self._count(sum(map(len, logs)), iterations=True)
-            self.best_reward = max([self.best_reward, *(log.rewards.max() for log in logs)])
-            return logs
+            log = self._dispatcher.play(request)
+            if log is not None:
+                self._count(len(log), iterations=True)
+                self.best_reward = max(self.best_reward, log.rewards.max())
+            return log
         if isinstance(request, Compute):
-            results = self._dispatcher.compute(request)
-            return results if len(results) == len(request.arguments) else None
+            return self._dispatcher.compute(request)
         if isinstance(request, Batch):
             replies = self._score([request], room)
             return replies and replies[0]

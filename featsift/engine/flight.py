@@ -56,22 +56,26 @@ class Flight:
         self, finished: Callable[[], int] = lambda: 0, meanwhile: Callable[[], object] = lambda: None
     ) -> Iterator[tuple[Any, Any, float]]:
         """(note, result or WorkerLost, seconds) for each task in flight, those submitted meanwhile too."""
-        try:
-            while self._notes and not self._pulse(finished()):
+        while self._notes:
+            if self._pulse(finished()):
+                self.abandon()
+                return
+            try:
+                future = self._landed.get(timeout=_POLL_SECONDS)
+            except Empty:
+                meanwhile()
+                continue
+            if future in self._notes:
+                note = self._notes.pop(future)
                 try:
-                    future = self._landed.get(timeout=_POLL_SECONDS)
-                except Empty:
-                    meanwhile()
-                    continue
-                if future in self._notes:
-                    note = self._notes.pop(future)
-                    try:
-                        result, seconds = future.result()
-                    except WorkerLost as lost:
-                        result, seconds = lost, 0.0
-                    self.worker_seconds += seconds
-                    yield note, result, seconds
-        finally:
-            for future in self._notes:
-                future.cancel()
-            self._notes.clear()
+                    result, seconds = future.result()
+                except WorkerLost as lost:
+                    result, seconds = lost, 0.0
+                self.worker_seconds += seconds
+                yield note, result, seconds
+
+    def abandon(self) -> None:
+        """Forget the tasks in flight."""
+        for future in self._notes:
+            future.cancel()
+        self._notes.clear()

@@ -141,6 +141,7 @@ class _Search:
         evaluator, dispatcher = self._evaluator, self._dispatcher
         baseline = self._score_baseline()
         stop_reason = self._drive()
+        dispatcher.abandon()
         seconds, n_driven = self._seconds(), evaluator.n_evals
         self._report(0)
         idle_note = self._idle_note(seconds)
@@ -206,7 +207,8 @@ class _Search:
 
     def _answer(self, request: Any) -> Any:
         evaluator, n_sizes = self._evaluator, len(self._front.by_size)
-        self._rave = request.rave if isinstance(request, Rounds) else None
+        if isinstance(request, Rounds) and request.rounds:
+            self._rave = request.rounds[-1].rave
         evaluator.evals_left = max((self._expected or 0) - evaluator.n_evals, 0)
         reply = evaluator.answer(request, self._room())
         if reply is None and self._room() > 0 and not (self._settings.racing or self._time_is_up()):

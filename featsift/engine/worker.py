@@ -93,13 +93,12 @@ class RoundTask:
     job: Shared
     game: Game
     turn: Round
-    rave: np.ndarray
     history: list[Log] | None = None
 
     def run(self, worker: Worker) -> Log | None:
         job = worker.job(self.job)
         forest = worker.hold((self.job.key, self.game), lambda: Forest(job.data, job.space, self.game))
-        return forest.play(self.turn, self.rave, self.history)
+        return forest.play(self.turn, self.history)
 
 
 @dataclass(frozen=True)

@@ -41,15 +41,18 @@ class Round:
     tree: int
     first: int  # how many iterations the tree has had
     length: int
+    rave: np.ndarray  # the global RAVE of all trees, as far as it was merged when this round was begun
 
 
 @dataclass(frozen=True)
 class Rounds:
-    """A request. The reply is a `Log` a round, or only the leading ones if the search is cut short."""
+    """A request to begin these rounds. The reply is the `Log` of the oldest round not yet answered.
+
+    The others go on meanwhile, so no worker waits for the slowest.
+    """
 
     game: Game
     rounds: list[Round]
-    rave: np.ndarray  # the global RAVE of all trees so far
     histories: list[list[Log]]  # each tree's earlier rounds, for a worker that does not have it
 
 
@@ -124,7 +127,7 @@ class Forest:
         self._data = make_reward_data(data, space, game.seed, game.k, game.n_queries, game.tie_credit)
         self._trees: dict[int, Tree] = {}
 
-    def play(self, turn: Round, rave: np.ndarray, history: list[Log] | None = None) -> Log | None:
+    def play(self, turn: Round, history: list[Log] | None = None) -> Log | None:
         """None if the tree is not here at that point: ask again with its `history`."""
         rule, first = self._game.rule, turn.first
         tree = self._trees.pop(turn.tree, None)
@@ -134,7 +137,7 @@ class Forest:
             tree = new_tree(rule.n_units)
             if history:
                 tree = replay(tree, Log.joined(history))
-        rave, scratch = rave.copy(), new_scratch(rule.n_units)
+        rave, scratch = turn.rave.copy(), new_scratch(rule.n_units)
         depths, stopped = np.empty(turn.length, np.int32), np.empty(turn.length, np.bool_)
         done = 0
         while done < turn.length:

@@ -72,16 +72,19 @@ class _Sampler(Strategy):
         n_units = problem.space.n_units
         tie_credit = 0.5 if self.ties == "half" else 0.0
         game = Game(self._rule(n_units, n_units), problem.seed, self.k, self.m, tie_credit)
-        for done in range(0, budget, self.n_trees * self.round_length):
-            each, extra = divmod(min(budget - done, self.n_trees * self.round_length), self.n_trees)
-            lengths = [each + (tree < extra) for tree in range(self.n_trees)]
-            rounds = [
-                Round(tree, done // self.n_trees, length) for tree, length in enumerate(lengths) if length
-            ]
-            played = yield Rounds(game, rounds, rave.copy(), logs)
-            for own, log in zip(logs, played, strict=False):
-                own.append(log)
-                merge(rave, log)
+
+        def begun(number: int) -> list[Round]:
+            """The trees take turns. A round knows all rounds up to its own tree's last, whatever the timing."""
+            cycle, tree = divmod(number, self.n_trees)
+            length = min(self.round_length, budget - number * self.round_length)
+            return [Round(tree, cycle * self.round_length, length, rave.copy())] if length > 0 else []
+
+        rounds = [turn for number in range(self.n_trees) for turn in begun(number)]
+        for number in range(math.ceil(budget / self.round_length)):
+            log = yield Rounds(game, rounds, logs)
+            logs[number % self.n_trees].append(log)
+            merge(rave, log)
+            rounds = begun(number + self.n_trees)
 
     def _with_model(self, problem: Problem, budget: int, logs: list[list[Log]], rave: np.ndarray) -> Search:
         """The trees stay on the driver, and each puts one subset in every batch."""
@@ -124,7 +127,7 @@ class FUSE(_Sampler):
     """
 
     q: float | None = Field(None, gt=0, lt=1)
-    b: float = Field(0.5, gt=0, le=1)
+    b: float = Field(0.6, gt=0, le=1)
     c_e: float = Field(1.0, ge=0, allow_inf_nan=False)
     c_l: float = Field(20.0, ge=0)
 

@@ -25,7 +25,7 @@ def forest_for(rule):
 def play(rule, lengths):
     forest, rave, logs = forest_for(rule), new_rave(rule.n_units), []
     for length in lengths:
-        logs.append(forest.play(Round(3, sum(map(len, logs)), length), rave))
+        logs.append(forest.play(Round(3, sum(map(len, logs)), length, rave)))
         merge(rave, logs[-1])
     return logs, rave
 
@@ -60,11 +60,11 @@ def test_the_compiled_tree_takes_the_decisions_of_plain_python(rule):
 def test_a_lost_tree_is_rebuilt_from_its_log():
     rule = Rule(12, 12, q=0.9, b=0.5, c_e=1.0, c_l=20.0)
     logs, _ = play(rule, [300, 300, 300])
-    rave, turn, other = play(rule, [300, 300])[1], Round(3, 600, 300), forest_for(rule)
-    assert other.play(turn, rave) is None
+    turn, other = Round(3, 600, 300, play(rule, [300, 300])[1]), forest_for(rule)
+    assert other.play(turn) is None
     history = [Log.from_arrow(log.to_arrow()) for log in logs[:2]]
     for _ in range(2):  # a round may be run twice
-        assert other.play(turn, rave, history).to_arrow() == logs[2].to_arrow()
+        assert other.play(turn, history).to_arrow() == logs[2].to_arrow()
 
 
 @pytest.mark.parametrize(("q", "mean_size"), [(0.9, 3.9), (0.999, 39.6)])
