@@ -105,7 +105,9 @@ def test_weights_reach_a_pipeline_and_what_cannot_use_them_says_so():
 
 
 @pytest.mark.parametrize(
-    "wanted", [make_column_selector(dtype_include="number"), ["a", "d"], [0, 3], slice("a", "d")], ids=str
+    "wanted",
+    [make_column_selector(dtype_include="number"), ["a", "d"], [0, 3], slice("a", "d")],
+    ids=lambda wanted: "by dtype" if callable(wanted) else str(wanted),
 )
 def test_a_column_transformer_is_given_only_the_columns_that_are_there(wanted):
     columns = make_column_transformer((StandardScaler(), wanted), remainder="passthrough")
