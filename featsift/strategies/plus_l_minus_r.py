@@ -41,7 +41,7 @@ class PlusLMinusR(Strategy):
 
         end = n_units - steps.floor(problem) if removes else steps.ceiling(problem)
         furthest = min(end + back, n_units - 1 if removes else n_units)
-        point = yield from steps.scored(np.arange(origin))
+        point = yield from steps.origin(problem, np.arange(origin))
         growth = steps.Growth(problem, point)
         while (begun := travelled(point)) < end:
             while travelled(point) < min(begun + ahead, furthest):

@@ -46,14 +46,16 @@ class Design:
         return targets
 
     def folds(self, count: int, seed: int) -> list[Fold]:
-        """Folds that respect groups and time, and are stratified unless a class is too rare for that."""
+        """Folds that respect groups and time, and are stratified where they can be. None for a handful of rows."""
         data = self.data
         units = np.arange(data.n_rows) if data.groups is None else data.groups
         count = max(2, min(count, len(np.unique(units))))
         labels = () if data.classes is None else data.classes
         if any(len(np.unique(units[data.y == label])) < count for label in labels):
             data = replace(data, task="regression")
-        return make_folds(count, data, seed, shuffle=True)
+        if data.classes is None:
+            count = min(count, data.n_rows // 2)
+        return make_folds(count, data, seed, shuffle=True) if count > 1 else []
 
     @cached_property
     def features(self) -> np.ndarray:

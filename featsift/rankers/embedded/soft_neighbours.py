@@ -84,11 +84,17 @@ class _Neighbourhood:
 
     def _losses(self, weights: np.ndarray, candidates: Ragged) -> np.ndarray:
         values = self._values / np.sqrt(self._width)
-        votes = soft_votes(weights, values, candidates.starts, candidates.items, self._lines, self._line_of)
+
+        def votes(line_of: np.ndarray) -> np.ndarray:
+            return soft_votes(weights, values, candidates.starts, candidates.items, self._lines, line_of)
+
         if self._for_classes:
-            losses = -np.log(_DOUBT / len(self._lines) + (1 - _DOUBT) * votes)
+            losses = -np.log(_DOUBT / len(self._lines) + (1 - _DOUBT) * votes(self._line_of))
         else:
-            losses = (votes - self._lines[0, : self._n_queries]) ** 2
+            losses = sum(
+                (votes(np.full_like(self._line_of, target)) - line[: self._n_queries]) ** 2
+                for target, line in enumerate(self._lines)
+            )
         return (losses * self._row_weights[: self._n_queries]).sum(axis=1)
 
     def losses_with(self, candidates: Ragged) -> np.ndarray:
