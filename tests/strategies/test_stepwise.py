@@ -156,6 +156,16 @@ def test_nested_subsets_runs_a_ranker():
     assert run.best(3) == set([j for j in np.argsort(-f_regression(X, y)[0]) if j != 2][:3])
 
 
+def test_nested_subsets_ranks_without_the_rows_of_no_weight():
+    y = np.arange(90) % 3
+    X = np.random.default_rng(0).normal(size=(90, 5))
+    X[:, 3] += 2 * y
+    run = Run(NestedSubsets(), hamming([3]), 5, data=make_dataset(X, y, weights=y < 2))
+    assert run.best(1) == {3}
+    with pytest.raises(InputError, match="only one class"):
+        Run(NestedSubsets(), hamming([3]), 5, data=make_dataset(X, y, weights=y < 1))
+
+
 def test_a_leap_over_failing_sizes_finds_the_best_set_on_a_wide_table():
     wanted = hamming([11, 120, 250])
     run = Run(Forward(), lambda columns: wanted(columns) if len(columns) >= 3 else -np.inf, 300, n_features=3)
