@@ -7,14 +7,14 @@ from scipy import sparse
 
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
+from featsift.data.sampling import codes_of
 from featsift.jit import kernel
-from featsift.rankers.blocks import level_codes
 
 MOST_BINS = 255  # one more is for gaps
 
 
 @kernel
-def bin_edges(ordered: np.ndarray, n_zeros: int, n_bins: int, edges: np.ndarray) -> int:
+def _bin_edges(ordered: np.ndarray, n_zeros: int, n_bins: int, edges: np.ndarray) -> int:
     """Write the lowest value of each bin but the first, and return their number.
 
     `ordered` is sorted, gaps last, and leaves out `n_zeros` zeros. Equal values go to the quantile of their
@@ -44,7 +44,7 @@ def bin_edges(ordered: np.ndarray, n_zeros: int, n_bins: int, edges: np.ndarray)
 
 
 @kernel
-def bin_columns(
+def _bin_columns(
     values: np.ndarray, ordered: np.ndarray, starts: np.ndarray, n_rows: int, n_bins: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The bin of each stored value (a gap's is `n_bins`), and the bin of each column's unstored zeros."""
@@ -53,7 +53,7 @@ def bin_columns(
     edges = np.empty(n_bins)
     for j in range(len(zero_codes)):
         start, end = starts[j], starts[j + 1]
-        n_edges = bin_edges(ordered[start:end], n_rows - (end - start), n_bins, edges)
+        n_edges = _bin_edges(ordered[start:end], n_rows - (end - start), n_bins, edges)
         for edge in range(n_edges):
             zero_codes[j] += edges[edge] <= 0
         for i in range(start, end):
@@ -65,7 +65,7 @@ def bin_columns(
 
 
 @kernel
-def mutual_information(
+def _mutual_information(
     codes: np.ndarray,
     starts: np.ndarray,
     rows: np.ndarray,
@@ -116,15 +116,14 @@ class BinnedBlock:
     def column(self, place: int, n_rows: int) -> np.ndarray:
         stored = slice(self.starts[place], self.starts[place + 1])
         column = np.full(n_rows, self.zero_codes[place], dtype=np.intp)
-        column[self.rows[stored] if len(self.rows) else slice(stored.stop - stored.start)] = self.codes[
-            stored
-        ]
+        rows = self.rows[stored] if len(self.rows) else slice(stored.stop - stored.start)
+        column[rows] = self.codes[stored]
         return column
 
     def information(
         self, other: np.ndarray, shares: np.ndarray, other_shares: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        information, entropy = mutual_information(
+        information, entropy = _mutual_information(
             self.codes, self.starts, self.rows, self.zero_codes, self.n_codes, other, shares, other_shares
         )
         return np.where(information > 1e-10, information, 0.0), entropy  # independence gives exactly 0
@@ -136,20 +135,20 @@ _EVERY_ROW = np.empty(0, dtype=np.int32)
 def _dense_block(features: np.ndarray, values: np.ndarray, n_bins: int) -> BinnedBlock:
     n_rows = values.shape[1]
     starts = np.arange(len(values) + 1) * n_rows
-    codes, zero_codes = bin_columns(values.ravel(), np.sort(values).ravel(), starts, n_rows, n_bins)
+    codes, zero_codes = _bin_columns(values.ravel(), np.sort(values).ravel(), starts, n_rows, n_bins)
     return BinnedBlock(features, codes, starts, _EVERY_ROW, zero_codes, n_bins + 1)
 
 
 def _sparse_block(features: np.ndarray, X: sparse.csc_array, n_bins: int) -> BinnedBlock:
     values, starts = X.data.astype(np.float64), X.indptr.astype(np.int64)
     ordered = values[np.lexsort((values, np.repeat(features, np.diff(starts))))]
-    codes, zero_codes = bin_columns(values, ordered, starts, X.shape[0], n_bins)
+    codes, zero_codes = _bin_columns(values, ordered, starts, X.shape[0], n_bins)
     return BinnedBlock(features, codes, starts, X.indices.astype(np.int32), zero_codes, n_bins + 1)
 
 
 def _category_block(features: np.ndarray, labels: np.ndarray) -> BinnedBlock:
     """The commonest levels get a bin each, and any others share the last."""
-    levels = level_codes(labels)
+    levels = codes_of(labels)
     places = np.argsort(np.argsort(-np.bincount(levels), kind="stable"))
     codes = np.minimum(places, MOST_BINS).astype(np.uint8)[levels]
     starts = np.array([0, len(codes)])
@@ -166,5 +165,5 @@ def binned_block(encoding: Encoding, features: np.ndarray, n_bins: int) -> Binne
 
 def target_codes(data: Dataset, n_bins: int) -> np.ndarray:
     if data.task == "classes":
-        return level_codes(data.y)
+        return codes_of(data.y)
     return _dense_block(np.zeros(1), np.array([data.y], dtype=np.float64), n_bins).column(0, data.n_rows)

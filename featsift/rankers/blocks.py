@@ -62,17 +62,3 @@ def row_shares(data: Dataset) -> np.ndarray:
     """Each row's weight, summing to 1."""
     weights = np.ones(data.n_rows) if data.weights is None else data.weights
     return weights / weights.sum()
-
-
-def level_codes(labels: np.ndarray) -> np.ndarray:
-    """The labels that occur, numbered from 0 in sorted order. Gaps (NaN) are one more label."""
-    return np.unique(labels, return_inverse=True)[1]
-
-
-def scores_from_order(first: Sequence[int], criterion: np.ndarray) -> np.ndarray:
-    """Scores from 1 down to 1/features: `first` in its order, then the others by `criterion`."""
-    others = np.argsort(-criterion, kind="stable")
-    order = np.concatenate([np.array(first, dtype=np.intp), others[~np.isin(others, first)]])
-    scores = np.empty(len(order))
-    scores[order] = np.arange(len(order), 0, -1) / len(order)
-    return scores

@@ -11,9 +11,9 @@ from scipy.stats import entropy
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.rankers.bins import MOST_BINS, BinnedBlock, binned_block, target_codes
-from featsift.rankers.blocks import feature_blocks, per_feature, row_shares, scores_from_order
+from featsift.rankers.blocks import feature_blocks, per_feature, row_shares
 from featsift.rankers.linear import LinearTable, correlation, freedom_of
-from featsift.rankers.protocol import Context, RankMethod, Scores
+from featsift.rankers.protocol import Context, RankMethod, Scores, scores_from_order
 
 LEAST_GAIN = 1e-6  # above the rounding of float32 correlations, so that a duplicate gains nothing
 

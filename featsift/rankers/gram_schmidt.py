@@ -5,14 +5,12 @@ from pydantic import Field
 from scipy.special import betainc
 
 from featsift.data.dataset import Dataset
-from featsift.errors import InputError
-from featsift.rankers.blocks import per_feature, row_shares, scores_from_order
+from featsift.rankers.blocks import per_feature, row_shares
 from featsift.rankers.linear import CategoryBlock, Levels, LinearBlock, LinearTable, freedom_of
-from featsift.rankers.protocol import Context, RankMethod, Scores
+from featsift.rankers.protocol import Context, RankMethod, Scores, refuse_many_classes, scores_from_order
 
 NOTHING_LEFT = 1e-10  # of a squared length: the rest is rounding
 FLOAT64_CELLS = 2**26  # a larger table is held as float32, though every sum is still float64
-MOST_CLASSES = 200
 
 
 class _Regression:
@@ -96,11 +94,7 @@ class GramSchmidt(RankMethod):
     depth: int = Field(200, ge=1)
 
     def check(self, data: Dataset) -> None:
-        if data.classes is not None and len(data.classes) > MOST_CLASSES:
-            raise InputError(
-                f"gram-schmidt takes at most {MOST_CLASSES} classes, and the target has "
-                f"{len(data.classes):,}. Use mrmr, or merge the rare classes."
-            )
+        refuse_many_classes(data, "gram-schmidt", instead="mrmr")
 
     def score(self, data: Dataset, context: Context) -> Scores:
         regression = _Regression(data, context)

@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.neighbors import NearestNeighbors
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from featsift.data.dataset import Dataset
 from featsift.data.prepare import Prepare
-from featsift.rankers.blocks import level_codes, row_shares
+from featsift.data.sampling import codes_of
+from featsift.rankers.blocks import row_shares
+from featsift.scorers.estimators import seeded, weight_keyword
 
 NEIGHBOURS = 5
 NEIGHBOUR_ROWS = 3000  # the cost of the default judge is quadratic in rows
@@ -33,7 +32,7 @@ def predict_by_neighbours(train: Dataset, test: Dataset) -> np.ndarray:
     def vote(y: np.ndarray) -> np.ndarray:
         if train.task == "regression":
             return np.average(y[nearest], axis=1, weights=shares[nearest])
-        labels = level_codes(y)
+        labels = codes_of(y)
         votes, near = (shares / np.bincount(labels, shares)[labels])[nearest], labels[nearest]
         support = ((near[:, :, None] == near[:, None, :]) * votes[:, None, :]).sum(axis=2)
         return y[nearest[np.arange(len(nearest)), support.argmax(axis=1)]]
@@ -41,21 +40,8 @@ def predict_by_neighbours(train: Dataset, test: Dataset) -> np.ndarray:
     return np.column_stack([vote(y) for y in train.y.reshape(train.n_rows, -1).T])
 
 
-def weight_keyword(estimator: Any) -> str | None:
-    """The keyword by which `fit` takes weights, if it does."""
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        inner = weight_keyword(last)
-        return inner and f"{name}__{inner}"
-    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
-
-
 def predict_by_estimator(estimator: Any, seed: int, train: Dataset, test: Dataset) -> np.ndarray:
-    model = clone(estimator)
-    unseeded = [
-        key for key, value in model.get_params().items() if key.endswith("random_state") and value is None
-    ]
-    model.set_params(**dict.fromkeys(unseeded, seed))
+    model = seeded(estimator, seed)
     keyword = weight_keyword(model)
     weights = {keyword: train.weights} if keyword and train.weights is not None else {}
     return model.fit(train.X, train.y, **weights).predict(test.X)

@@ -14,8 +14,9 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
+from featsift.data.sampling import codes_of
 from featsift.jit import kernel, vector_kernel
-from featsift.rankers.blocks import feature_blocks, level_codes, per_feature, row_shares
+from featsift.rankers.blocks import feature_blocks, per_feature, row_shares
 from featsift.rankers.protocol import Context
 
 EPSILON = np.finfo(np.float64).eps
@@ -54,7 +55,7 @@ def standardise(columns: np.ndarray, shares: np.ndarray, roots: np.ndarray) -> n
 
 
 @vector_kernel
-def inner_products(columns: np.ndarray, vector: np.ndarray) -> np.ndarray:
+def _inner_products(columns: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """`columns @ vector`. Unlike BLAS, it gives equal columns equal products wherever they lie."""
     products = np.zeros(len(columns), dtype=vector.dtype)
     for j in range(len(columns)):
@@ -66,7 +67,7 @@ def inner_products(columns: np.ndarray, vector: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def between_levels(columns: np.ndarray, codes: np.ndarray, loadings: np.ndarray, count: int) -> np.ndarray:
+def _between_levels(columns: np.ndarray, codes: np.ndarray, loadings: np.ndarray, count: int) -> np.ndarray:
     """For each column, the squared length of its projection on the levels' indicators."""
     lengths = np.zeros(len(columns))
     sums = np.zeros(count)
@@ -89,7 +90,7 @@ class Levels:
 
     @classmethod
     def of(cls, labels: np.ndarray, shares: np.ndarray) -> "Levels":
-        codes = level_codes(labels)
+        codes = codes_of(labels)
         totals = np.bincount(codes, shares)
         return cls(codes, np.sqrt(shares / totals[codes]), totals)
 
@@ -121,11 +122,11 @@ class DenseBlock:
         return self.columns[place]
 
     def inner(self, vector: np.ndarray) -> np.ndarray:
-        return inner_products(self.columns, vector)
+        return _inner_products(self.columns, vector)
 
     def explained(self, other: Variable) -> np.ndarray:
         if isinstance(other, Levels):
-            return between_levels(self.columns, other.codes, other.loadings, len(other.shares))
+            return _between_levels(self.columns, other.codes, other.loadings, len(other.shares))
         return self.inner(other) ** 2
 
 

@@ -4,9 +4,8 @@ import numpy as np
 from pydantic import Field
 
 from featsift.data.dataset import Dataset
-from featsift.rankers.blocks import scores_from_order
 from featsift.rankers.linear import LinearTable, f_statistic, freedom_of
-from featsift.rankers.protocol import Context, RankMethod, Scores
+from featsift.rankers.protocol import Context, RankMethod, Scores, scores_from_order
 
 # Without a floor, a useless feature that happens to be uncorrelated with the chosen ones would win.
 LEAST_CORRELATION = 0.001

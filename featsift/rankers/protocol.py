@@ -1,7 +1,7 @@
 """What a ranking method is: one score a feature."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -9,7 +9,10 @@ import numpy as np
 from pydantic import Field
 
 from featsift.data.dataset import Dataset, Task
+from featsift.errors import InputError
 from featsift.settings import Settings
+
+MOST_CLASSES = 200  # for the methods whose work grows with their number
 
 
 @dataclass(frozen=True)
@@ -46,3 +49,20 @@ class RankMethod(Settings):
     @abstractmethod
     def score(self, data: Dataset, context: Context) -> Scores:
         """`data.X` is as the user gave it: dense, sparse or a frame, perhaps with categories and gaps."""
+
+
+def refuse_many_classes(data: Dataset, name: str, instead: str) -> None:
+    if data.classes is not None and len(data.classes) > MOST_CLASSES:
+        raise InputError(
+            f"{name} takes at most {MOST_CLASSES} classes, and the target has {len(data.classes):,}. "
+            f"Use {instead}, or merge the rare classes."
+        )
+
+
+def scores_from_order(first: Sequence[int], criterion: np.ndarray) -> np.ndarray:
+    """Scores from 1 down to 1/features: `first` in its order, then the others by `criterion`."""
+    others = np.argsort(-criterion, kind="stable")
+    order = np.concatenate([np.array(first, dtype=np.intp), others[~np.isin(others, first)]])
+    scores = np.empty(len(order))
+    scores[order] = np.arange(len(order), 0, -1) / len(order)
+    return scores

@@ -54,9 +54,8 @@ class _Slab:
             kernels.add_plain_distances(self.x, start, out)
 
     def differences(self, first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return kernels.weighted_differences(self.x, self.typical, first, second, weights)[
-            : len(self.features)
-        ]
+        totals = kernels.weighted_differences(self.x, self.typical, first, second, weights)
+        return totals[: len(self.features)]
 
 
 class _SparsePart:

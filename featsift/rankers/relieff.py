@@ -6,25 +6,19 @@ import numpy as np
 from pydantic import Field
 
 from featsift.data.dataset import Dataset
-from featsift.errors import InputError
-from featsift.rankers.blocks import level_codes, row_shares
-from featsift.rankers.protocol import Context, RankMethod, Scores
+from featsift.data.sampling import strata_of
+from featsift.rankers.blocks import row_shares
+from featsift.rankers.protocol import MOST_CLASSES, Context, RankMethod, Scores, refuse_many_classes
 from featsift.rankers.relief_kernels import find_nearest
 from featsift.rankers.relief_table import ReliefTable
 
-MOST_CLASSES = 200
 ROWS_A_TASK = 256
 PAIRS_A_TASK = 4096
 
 
-def _labels(data: Dataset) -> np.ndarray:
-    """Neighbours are sought in each class; regression has one."""
-    return level_codes(data.y) if data.task == "classes" else np.zeros(data.n_rows, dtype=np.intp)
-
-
 def _sample(data: Dataset, count: int, seed: int) -> Dataset:
     """`count` rows, rare classes whole if they fit, weighted so that each class keeps its share."""
-    labels, shares = _labels(data), row_shares(data)
+    labels, shares = strata_of(data), row_shares(data)
     shuffled = np.random.default_rng(seed).permutation(data.n_rows)
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     sizes = np.bincount(labels)
@@ -76,16 +70,12 @@ class ReliefF(RankMethod):
     max_rows: int = Field(5000, ge=MOST_CLASSES, le=20_000)
 
     def check(self, data: Dataset) -> None:
-        if data.classes is not None and len(data.classes) > MOST_CLASSES:
-            raise InputError(
-                f"relieff takes at most {MOST_CLASSES} classes, and the target has "
-                f"{len(data.classes):,}. Use anova, or merge the rare classes."
-            )
+        refuse_many_classes(data, "relieff", instead="anova")
 
     def score(self, data: Dataset, context: Context) -> Scores:
         if data.n_rows > self.max_rows:
             data = _sample(data, self.max_rows, context.seed)
-        labels, shares = _labels(data), row_shares(data)
+        labels, shares = strata_of(data), row_shares(data)
         table = ReliefTable(data.X, context)
         nearest = _nearest(table.distances(), labels, self.n_neighbors, context)
         found = nearest >= 0

@@ -10,8 +10,9 @@ from scipy import sparse
 from featsift.data.dataset import Dataset
 from featsift.data.folds import Fold, make_folds
 from featsift.data.matrix import take_rows
+from featsift.data.sampling import codes_of
 from featsift.errors import InputError
-from featsift.rankers.blocks import level_codes, row_shares
+from featsift.rankers.blocks import row_shares
 from featsift.rankers.protocol import Context
 
 RULES = ("cv", "holdout", "loo", "bootstrap", "probe")
@@ -42,7 +43,7 @@ def prefix_sizes(n_features: int) -> np.ndarray:
 
 def _units(data: Dataset) -> np.ndarray:
     """What is left out or drawn as one: a group, or else a row."""
-    return np.arange(data.n_rows) if data.groups is None else level_codes(data.groups)
+    return np.arange(data.n_rows) if data.groups is None else codes_of(data.groups)
 
 
 def resamples(rule: str, data: Dataset, seed: int) -> list[Fold]:
@@ -81,7 +82,7 @@ def prefix_losses(
     if data.task == "regression":
         spread = np.maximum(data.y.var(axis=0), np.finfo(np.float32).tiny)
     elif data.classes is not None:
-        labels = level_codes(data.y)
+        labels = codes_of(data.y)
         shares = shares / np.bincount(labels, shares)[labels]
 
     def some(rows: np.ndarray) -> np.ndarray:

@@ -9,7 +9,8 @@ from scipy.special import rel_entr
 
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
-from featsift.rankers.blocks import level_codes, row_shares, streamed
+from featsift.data.sampling import codes_of
+from featsift.rankers.blocks import row_shares, streamed
 from featsift.rankers.protocol import Context, RankMethod, Scores
 
 
@@ -21,7 +22,7 @@ def _presence(encoding: Encoding, features: np.ndarray) -> sparse.csr_array:
     if not encoding.categorical[features[0]]:
         return sparse.csr_array(values > 0)
     rows = np.flatnonzero(values[0] >= 0)
-    levels = level_codes(values[0, rows])
+    levels = codes_of(values[0, rows])
     shape = (levels.max(initial=0) + 1, values.shape[1])
     return sparse.csr_array((np.ones(len(rows), dtype=bool), (levels, rows)), shape=shape)
 
@@ -35,7 +36,7 @@ class _TextScore(RankMethod):
         """From P(t, c), P(t) and P(c), for terms that some rows have and others lack."""
 
     def score(self, data: Dataset, context: Context) -> Scores:
-        encoding, codes = Encoding(data.X), level_codes(data.y)
+        encoding, codes = Encoding(data.X), codes_of(data.y)
         weights = np.ones(data.n_rows) if data.weights is None else row_shares(data)  # counts tie exactly
         total = weights.sum()
         membership = sparse.csr_array((weights, codes, np.arange(data.n_rows + 1)))

@@ -4,6 +4,7 @@ import numpy as np
 
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
+from featsift.data.sampling import codes_of
 from featsift.jit import kernel
 
 BINS = 10
@@ -34,7 +35,7 @@ class BinnedTable:
         target = data.y
         if data.task == "regression":
             target = quantile_bins(target[None, :].astype(np.float64), TARGET_BINS)[0]
-        self.labels = np.unique(target, return_inverse=True)[1].astype(np.int64)
+        self.labels = codes_of(target)
         self.weights = np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.mean()
         self.class_totals = np.bincount(self.labels, self.weights)
         self.log_prior = np.log(np.maximum(self.class_totals / data.n_rows, np.finfo(float).tiny))

@@ -10,13 +10,19 @@ from sklearn.svm import SVC
 
 from featsift.rankers.embedded.design import Design
 from featsift.rankers.embedded.elimination import Elimination, Importance
-from featsift.rankers.embedded.kernels import MOST_ITERATIONS, fit_svm, squared_distances
+from featsift.rankers.embedded.kernels import (
+    MOST_ITERATIONS,
+    dual_coefficients,
+    fit_svm,
+    rbf_exponents,
+    squared_distances,
+)
 from featsift.rankers.protocol import Context
 
 PLATT_FOLDS = 3
 
 
-class KernelElimination(Elimination):
+class _KernelElimination(Elimination):
     """Each round computes one kernel matrix a feature, hence the limits."""
 
     takes_sparse = False
@@ -29,13 +35,7 @@ class KernelElimination(Elimination):
         return min(20_000, 2_000_000_000 // n_rows**2)
 
 
-def rbf_exponents(X: np.ndarray) -> tuple[np.ndarray, float]:
-    """The RBF kernel's logarithm, and its gamma: scikit-learn's "scale"."""
-    gamma = 1 / X.var(axis=0).sum()
-    return -gamma * squared_distances(X, X), gamma
-
-
-class KernelSvmRfe(KernelElimination):
+class KernelSvmRfe(_KernelElimination):
     """Drops the features whose omission least changes |w|^2 / 2, with the dual solution and width fixed."""
 
     kernel: Literal["rbf", "linear"] = "rbf"
@@ -65,7 +65,7 @@ class KernelSvmRfe(KernelElimination):
         return changes
 
 
-class Fspp(KernelElimination):
+class Fspp(_KernelElimination):
     """Drops the features that least change an RBF SVM's Platt probabilities (Shen et al. 2008).
 
     A feature is disturbed by permuting it (FSPP2) or by setting it to its mean, zero (FSPP1).
@@ -115,6 +115,5 @@ def _calibrated_svm(
     model = CalibratedClassifierCV(svm, cv=min(PLATT_FOLDS, rarest), ensemble=False)
     (calibrated,) = model.fit(K, y, sample_weight=costs).calibrated_classifiers_
     svm, (sigmoid,) = calibrated.estimator, calibrated.calibrators
-    a = np.zeros(len(y))
-    a[svm.support_] = svm.dual_coef_[0]
+    a = dual_coefficients(svm, len(y))
     return a, lambda outputs: expit(-sigmoid.a_ * (outputs + svm.intercept_[0]) - sigmoid.b_)

@@ -4,9 +4,10 @@ import numpy as np
 from pydantic import Field
 from scipy.linalg import cho_factor, cho_solve
 
+from featsift.data.sampling import codes_of
 from featsift.rankers.embedded.design import Design
 from featsift.rankers.embedded.elimination import Elimination, Importance
-from featsift.rankers.embedded.kernel_rfe import rbf_exponents
+from featsift.rankers.embedded.kernels import rbf_exponents
 from featsift.rankers.embedded.sampled import Sampled, balanced_weights
 from featsift.rankers.protocol import Context
 
@@ -41,6 +42,6 @@ class KernelRidgeRfe(Sampled, Elimination):
         def slopes(columns: np.ndarray) -> np.ndarray:
             X = design.X[:, columns]
             by_column = scale_slopes(X, np.exp(rbf_exponents(X)[0]), Y, self.C * weights)
-            return np.bincount(np.unique(design.owner[columns], return_inverse=True)[1], by_column)
+            return np.bincount(codes_of(design.owner[columns]), by_column)
 
         return slopes

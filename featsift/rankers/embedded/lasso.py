@@ -34,13 +34,13 @@ class Lasso(Embedded):
             problem = L1Problem(design.X, y, design.weights, logistic=False)
             penalty = self.alpha or cross_validated_penalty(problem, folds)
             chosen = solve_along_path(problem, penalty).w != 0
-            entries = entry_penalties(problem, penalty)
+            entries = _entry_penalties(problem, penalty)
             return np.where(chosen, entries, 0.0), entries
 
         return design.selection(list(context.map(fit, design.targets)))
 
 
-def entry_penalties(problem: L1Problem, down_to: float) -> np.ndarray:
+def _entry_penalties(problem: L1Problem, down_to: float) -> np.ndarray:
     """The penalty at which each column first has a weight; for one that never has, its last slope.
 
     The path is followed to `down_to`, and further while few columns have entered.

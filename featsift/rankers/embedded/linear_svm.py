@@ -21,7 +21,7 @@ MOST_GRAM_ROWS = 5_000
 
 
 @kernel
-def dual_sweep(
+def _dual_sweep(
     values: np.ndarray,
     columns: np.ndarray,
     starts: np.ndarray,
@@ -91,6 +91,6 @@ class LinearSvms:
         w = np.append(X.T @ (alpha * y), alpha @ y)
         rng = np.random.default_rng(target)
         for _ in range(1000):
-            if dual_sweep(X.data, X.indices, X.indptr, rng.permutation(len(y)), y, ridge, alpha, w) < 1e-2:
+            if _dual_sweep(X.data, X.indices, X.indptr, rng.permutation(len(y)), y, ridge, alpha, w) < 1e-2:
                 break
         return w[:-1]

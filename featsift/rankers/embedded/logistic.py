@@ -20,13 +20,13 @@ class L1Logistic(Embedded):
     def score_design(self, design: Design, context: Context) -> Scores:
         folds = [] if self.C else design.folds(self.cv, context.seed)
 
-        def fit(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def weigh(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             problem = L1Problem(design.X, y, design.weights, logistic=True)
             penalty = 1 / (len(y) * self.C) if self.C else cross_validated_penalty(problem, folds)
             fit = solve_along_path(problem, penalty)
             return np.abs(fit.w), np.abs(fit.slopes) / penalty
 
-        return design.selection(list(context.map(fit, design.targets)))
+        return design.selection(list(context.map(weigh, design.targets)))
 
 
 class Grafting(Embedded):
@@ -37,14 +37,14 @@ class Grafting(Embedded):
     alpha: float = Field(0.01, gt=0, allow_inf_nan=False)
 
     def score_design(self, design: Design, context: Context) -> Scores:
-        def fit(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            fit = graft(L1Problem(design.X, y, design.weights, logistic=True), self.alpha)
+        def weigh(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            fit = _graft(L1Problem(design.X, y, design.weights, logistic=True), self.alpha)
             return np.abs(fit.w), np.abs(fit.slopes) / self.alpha
 
-        return design.selection(list(context.map(fit, design.targets)))
+        return design.selection(list(context.map(weigh, design.targets)))
 
 
-def graft(problem: L1Problem, penalty: float) -> Fit:
+def _graft(problem: L1Problem, penalty: float) -> Fit:
     fit = problem.empty()
     for _ in range(10 * min(problem.X.shape)):
         active = fit.w != 0

@@ -6,7 +6,7 @@ from scipy.special import expit
 from sklearn.svm import OneClassSVM
 
 from featsift.data.folds import Fold
-from featsift.rankers.embedded.kernels import MOST_ITERATIONS, fit_hard_margin
+from featsift.rankers.embedded.kernels import MOST_ITERATIONS, dual_coefficients, fit_hard_margin
 
 SHARPNESS = 5.0  # of the sigmoid that stands in for counting errors
 TOLERANCE = 1e-7
@@ -17,8 +17,7 @@ def radius_margin(K: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:
     a, _ = fit_hard_margin(K, y, TOLERANCE)
     # With a constant diagonal, the smallest ball is a one-class SVM whose coefficients sum to 1.
     ball = OneClassSVM(kernel="precomputed", nu=1 / len(y), tol=TOLERANCE, max_iter=MOST_ITERATIONS).fit(K)
-    beta = np.zeros(len(y))
-    beta[ball.support_] = ball.dual_coef_[0]
+    beta = dual_coefficients(ball, len(y))
     radius, norm = beta @ K.diagonal() - beta @ K @ beta, a @ K @ a
     return radius * norm, norm * (np.diag(beta) - np.outer(beta, beta)) - radius * np.outer(a, a)
 

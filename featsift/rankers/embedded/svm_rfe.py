@@ -3,6 +3,7 @@
 import numpy as np
 
 from featsift.data.dataset import Dataset
+from featsift.data.sampling import codes_of
 from featsift.rankers.embedded.design import Design, make_design
 from featsift.rankers.embedded.elimination import Elimination, Importance
 from featsift.rankers.embedded.linear_svm import MOST_GRAM_ROWS, LinearSvms, Loss
@@ -32,6 +33,6 @@ class SvmRfe(Elimination):
 
         def squared_weights(columns: np.ndarray) -> np.ndarray:
             squares = (svms.weights(design.X[:, columns], context.map) ** 2).sum(axis=0)
-            return np.bincount(np.unique(design.owner[columns], return_inverse=True)[1], squares)
+            return np.bincount(codes_of(design.owner[columns]), squares)
 
         return squared_weights
