@@ -61,7 +61,7 @@ def can_travel(objects: tuple[Any, ...]) -> bool:
 def _shipping(objects: Iterable[Any]) -> Iterator[None]:
     """Meanwhile the user's own classes and functions are pickled whole, rather than by name."""
     with _registry_lock, ExitStack() as undo:
-        for module in own_modules(objects):
+        for module in _own_modules(objects):
             if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
                 cloudpickle.register_pickle_by_value(module)
                 undo.callback(cloudpickle.unregister_pickle_by_value, module)
@@ -74,7 +74,7 @@ def _shipping(objects: Iterable[Any]) -> Iterator[None]:
             ) from None
 
 
-def own_modules(objects: Iterable[Any]) -> set[ModuleType]:
+def _own_modules(objects: Iterable[Any]) -> set[ModuleType]:
     """The user's own files that these objects come from, and those that they import from in turn."""
     found: set[ModuleType] = set()
     waiting = list(objects)

@@ -1,8 +1,7 @@
-"""Fitted stages: what each does to new rows, and how they are stored."""
+"""Fitted stages: what each does to new rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,8 +9,6 @@ import pandas as pd
 from scipy import sparse
 
 from featsift.data.matrix import Matrix, as_matrix, take_columns
-from featsift.data.writing import atomic_path
-from featsift.errors import InputError
 
 
 def side_by_side(parts: Sequence[Matrix], names: Sequence[str]) -> Matrix:
@@ -96,40 +93,3 @@ class FittedStages:
 
 def changes_rows(transformer: Any) -> bool:
     return bool(getattr(transformer, "changes_rows", False))
-
-
-def step_to_json(step: Step) -> dict[str, Any]:
-    return {
-        "kind": type(step).__name__.lower(),
-        **{k: v for k, v in vars(step).items() if k != "transformer"},
-    }
-
-
-def save_transformer(transformer: Any, path: Path) -> bool:
-    """Whether it could be stored: `skops` cannot hold a lambda, for one."""
-    from skops import io
-
-    try:
-        stored = io.dumps(transformer)
-        io.loads(stored, trusted=io.get_untrusted_types(data=stored))
-    except Exception:  # skops lets through whatever the object's own methods raise
-        return False
-    with atomic_path(path) as scratch:
-        scratch.write_bytes(stored)
-    return True
-
-
-def step_from_json(stored: dict[str, Any], transformer_path: Path) -> Step:
-    if stored["kind"] == "keep":
-        return Keep(stored["columns"], stored["dropped"])
-    if stored["kind"] == "join":
-        return Join(stored["picks"], stored["names"])
-    if not transformer_path.exists():
-        raise InputError(
-            f"The fitted stage {transformer_path} is missing, or could not be stored. Fit the search in Python "
-            "and call its transform."
-        )
-    from skops import io
-
-    trusted = io.get_untrusted_types(file=transformer_path)
-    return Map(io.load(transformer_path, trusted=trusted), stored["names"], stored["carried"])

@@ -17,18 +17,9 @@ from featsift.engine.budget import Interruption
 from featsift.engine.errands import Shipped, await_task
 from featsift.engine.pool import Local, Shared
 from featsift.engine.run_folder import RunFolder
-from featsift.engine.stages.fitted import (
-    FittedStages,
-    Join,
-    Keep,
-    Map,
-    Step,
-    changes_rows,
-    save_transformer,
-    step_from_json,
-    step_to_json,
-)
+from featsift.engine.stages.fitted import FittedStages, Join, Keep, Map, Step, changes_rows
 from featsift.engine.stages.fitting import FindBags, FitStage, Inspect, head_of, stage_name
+from featsift.engine.stages.storing import load_step, recall_step, store_step
 from featsift.errors import InputError
 from featsift.scorers.estimators import parts_of
 
@@ -89,12 +80,8 @@ class StageRunner:
         forced: set[str],
         groups: list[list[str]],
     ) -> None:
-        self._backend, self._pool, self._folder, self._interruption = (
-            backend,
-            backend.pool,
-            folder,
-            interruption,
-        )
+        self._backend, self._pool = backend, backend.pool
+        self._folder, self._interruption = folder, interruption
         self._forced, self._groups = forced, groups
         self._steps: dict[str, tuple[Step, list[str]]] = {}
         self._runs: dict[str, StageRun] = {}
@@ -127,7 +114,8 @@ class StageRunner:
 
     def _leaf(self, transformer: Any, flow: Flow, path: str, rivals: int) -> Flow:
         name = stage_name(transformer)
-        step, seconds = self._recall(path) or self._fit(transformer, flow, path, rivals)
+        step, seconds = recall_step(self._folder, path) or self._fit(transformer, flow, path, rivals)
+        assert not isinstance(step, Join)
         if flow.data.weights is not None and not has_fit_parameter(transformer, "sample_weight"):
             self.notes.append(f"The stage {name} cannot use weights: there, every row counts the same.")
         if isinstance(step, Keep):
@@ -145,17 +133,6 @@ class StageRunner:
                 rows = replace(flow.data, X=np.empty((flow.data.n_rows, 0))).rows(firsts)
                 flow = replace(flow, data=replace(rows, X=flow.data.X))
         return self._apply(step, [flow], path, name, seconds, columns, dropped)
-
-    def _recall(self, path: str) -> tuple[Keep | Map, float] | None:
-        name = f"stage-{path}"
-        if not self._folder.has(f"{name}.json"):
-            return None
-        stored = self._folder.read(f"{name}.json")
-        if stored["kind"] == "map" and not self._folder.has(f"{name}.skops"):
-            return None
-        step = step_from_json(stored, self._folder.path / f"{name}.skops")
-        assert not isinstance(step, Join)
-        return step, stored["seconds"]
 
     def _fit(self, transformer: Any, flow: Flow, path: str, rivals: int) -> tuple[Keep | Map, float]:
         place = {column.name: number for number, column in enumerate(flow.columns)}
@@ -208,20 +185,15 @@ class StageRunner:
         dropped: list[int],
     ) -> Flow:
         started, after = time.perf_counter(), [one.stage for one in inputs]
-        is_map = isinstance(step, Map)
-        if self._folder.durable and not self._folder.has(f"stage-{path}.json"):
-            if isinstance(step, Map) and not save_transformer(
-                step.transformer, self._folder.path / f"stage-{path}.skops"
-            ):
-                self.notes.append(f"The fitted stage {name} could not be stored; a resume will fit it again.")
-            self._folder.write(f"stage-{path}.json", {**step_to_json(step), "seconds": seconds})
+        if self._folder.durable and not store_step(self._folder, path, step, seconds):
+            self.notes.append(f"The fitted stage {name} could not be stored; a resume will fit it again.")
         shared_step = (
             self._pool.share(step, ship=tuple(parts_of(step.transformer)))
             if isinstance(step, Map)
             else Local(step)
         )
         matrix = self._pool.derive(_transform, shared_step, *(one.matrix for one in inputs))
-        if is_map:
+        if isinstance(step, Map):
             head = await_task(self._pool, Inspect(matrix), self._interruption, f"the stage {name}")[0]
             seconds += time.perf_counter() - started
         else:
@@ -235,11 +207,5 @@ class StageRunner:
 
 
 def load_stages(folder: RunFolder, runs: list[StageRun]) -> FittedStages:
-    steps = {
-        run.id: (
-            step_from_json(folder.read(f"stage-{run.id}.json"), folder.path / f"stage-{run.id}.skops"),
-            run.after,
-        )
-        for run in runs
-    }
+    steps = {run.id: (load_step(folder, run.id), run.after) for run in runs}
     return FittedStages(steps, runs[-1].id if runs else "")
