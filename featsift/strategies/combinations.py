@@ -11,7 +11,7 @@ from featsift.data.ragged import Ragged
 BATCH_SIZE = 4096
 
 
-def all_sets(pool: np.ndarray, size: int) -> Ragged:
+def _all_sets(pool: np.ndarray, size: int) -> Ragged:
     """In lexicographic order."""
     items = np.fromiter(chain.from_iterable(combinations(pool.tolist(), size)), dtype=np.int32)
     return Ragged.from_sizes(np.full(comb(len(pool), size), size), items)
@@ -20,7 +20,7 @@ def all_sets(pool: np.ndarray, size: int) -> Ragged:
 def some_sets(pool: np.ndarray, size: int, most: int, rng: np.random.Generator) -> Ragged:
     """All the sets if there are at most `most`, otherwise that many random ones."""
     if comb(len(pool), size) <= most:
-        return all_sets(pool, size)
+        return _all_sets(pool, size)
     return Ragged.of(np.sort(rng.choice(pool, size, replace=False)) for _ in range(most))
 
 
@@ -31,6 +31,6 @@ def sets_by_prefix(pool: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, Ra
         prefix, rest = pending.pop()
         missing = size - len(prefix)
         if missing <= 1 or comb(len(rest), missing) <= BATCH_SIZE:
-            yield prefix, all_sets(rest, missing)
+            yield prefix, _all_sets(rest, missing)
         else:
             pending += [(prefix, rest[1:]), (np.append(prefix, rest[0]), rest[1:])]

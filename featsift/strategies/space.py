@@ -50,18 +50,6 @@ class SearchSpace:
         owners = owner[column_positions(columns, self.names, what)].tolist()
         return np.array([unit for unit in dict.fromkeys(owners) if unit >= 0], dtype=np.int64)
 
-    def sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
-        return np.sort(rng.choice(self.n_units, size, replace=False))
-
-    def repair(self, subset: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Add or drop random units until `subset` has a size that the answer may have."""
-        least, most = (self.min_size, self.max_size) if self.target is None else (self.target, self.target)
-        if len(subset) > most:
-            subset = rng.choice(subset, most, replace=False)
-        elif len(subset) < least:
-            subset = np.append(subset, rng.choice(self.outside(subset), least - len(subset), replace=False))
-        return np.sort(subset).astype(np.int64)
-
 
 def column_positions(columns: Any, names: Sequence[str], what: str) -> np.ndarray:
     """Text is always a name and a whole number always a position, whatever the frame's labels are."""

@@ -7,7 +7,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 
-from featsift import FeatureSearch
+from featsift import FeatureSearch, strategies
 from featsift.errors import InputError
 from featsift.strategies import STRATEGIES
 from tests.api.tables import SAMPLERS, Picky, chosen, framed, planted, quick, subsets
@@ -160,3 +160,7 @@ def test_subsets_that_fail_rank_last_and_are_reported(name):
 def test_there_is_no_answer_when_every_subset_fails(name):
     with pytest.raises(InputError, match=r"No subset could be scored.*ArithmeticError: a constant column"):
         search(name, Picky(), cv=2, include=[0]).fit(np.column_stack([np.ones(ROWS), X[:, 3:5]]), t)
+
+
+def test_its_class_is_offered_for_completion(name):
+    assert STRATEGIES.load(name).__name__ in dir(strategies)
