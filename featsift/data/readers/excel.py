@@ -5,6 +5,7 @@ import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from typing import Any
+from xml.etree import ElementTree
 
 from featsift.data.limits import check_memory, check_shape, check_text_size
 from featsift.data.names import folded
@@ -18,6 +19,9 @@ from featsift.errors import InputError, listing, suggestion
 BYTES_A_CELL = 80
 BYTES_AN_EMPTY_CELL = 32
 _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
+_ERROR_CELL = re.compile(rb'<c r="([A-Z]+\d+)"[^<>]* t="e"')
+_CHUNK_BYTES = 1 << 20
+_MOST_ERRORS_SHOWN = 5
 
 
 def read_excel(source: TableSource, exact: Sequence[str]) -> RawTable:
@@ -34,6 +38,11 @@ def read_excel(source: TableSource, exact: Sequence[str]) -> RawTable:
         as_text = [
             cell for row in sheet.to_python(nrows=HEAD_ROWS)[1:] for cell in row if isinstance(cell, str)
         ]
+    if errors := _error_cells(source.path, sheet.name):
+        raw.warnings.append(
+            f"{len(errors):,} cell(s) of sheet {sheet.name!r} hold an error such as #DIV/0! or #N/A, and count "
+            f"as gaps: {listing(errors, _MOST_ERRORS_SHOWN)}."
+        )
     raw.decimal = decimal_mark(as_text)
     line_of = raw.place
     raw.place = lambda row: line_of(row).replace("line", "row")
@@ -51,6 +60,39 @@ def _check_size(path: str) -> None:
                 width = sum((letter - 64) * 26**place for place, letter in enumerate(corner[1][::-1]))
                 what = f"{path}, with a sheet in use up to cell {(corner[1] + corner[2]).decode()},"
                 check_memory(BYTES_AN_EMPTY_CELL * width * int(corner[2]), what)
+
+
+def _error_cells(path: str, sheet_name: str) -> list[str]:
+    """Where formulas failed, in an .xlsx or .xlsm file. calamine gives such cells as empty ones."""
+    if not zipfile.is_zipfile(path):
+        return []
+    found, rest = [], b""
+    with zipfile.ZipFile(path) as archive:
+        part = _part_of_sheet(archive, sheet_name)
+        if part is None:
+            return []
+        with archive.open(part) as member:
+            while chunk := member.read(_CHUNK_BYTES):
+                whole_tags, _, rest = (rest + chunk).rpartition(b">")
+                if b' t="e"' in whole_tags:
+                    found += _ERROR_CELL.findall(whole_tags)
+    return [cell.decode() for cell in found]
+
+
+def _part_of_sheet(archive: zipfile.ZipFile, sheet_name: str) -> str | None:
+    try:
+        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    except (KeyError, ElementTree.ParseError):  # another kind of workbook
+        return None
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
+    for sheet in book.iterfind(".//{*}sheet"):
+        if sheet.get("name") == sheet_name:
+            link_id = next((value for key, value in sheet.items() if key.endswith("}id")), None)
+            target = targets.get(link_id, "")
+            part = target[1:] if target.startswith("/") else f"xl/{target}"
+            return part if part in archive.namelist() else None
+    return None
 
 
 def _choose_sheet(book: Any, source: TableSource, exact: Sequence[str]) -> Any:

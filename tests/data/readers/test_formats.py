@@ -108,6 +108,21 @@ def test_sheets(tmp_path):
     assert "Did you mean 'Data'" in refusal(path, sheet="Datta")
 
 
+def test_error_cells_are_gaps_with_a_warning(tmp_path, monkeypatch):
+    monkeypatch.setattr("featsift.data.readers.excel._CHUNK_BYTES", 7)
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.DataFrame({"other": [1]}).to_excel(book, sheet_name="Notes")
+        pd.DataFrame({"a": np.arange(12) % 5, "y": [0, 1] * 6}).to_excel(book, sheet_name="R&D", index=False)
+        book.sheets["Notes"].write_formula("B2", "=1/0", None, "#DIV/0!")
+        book.sheets["R&D"].write_formula("A3", "=1/0", None, "#DIV/0!")
+        book.sheets["R&D"].write_formula("A7", "=NA()", book.book.add_format({"bold": True}), "#N/A")
+    table = load(tmp_path / "t.xlsx")
+    assert np.flatnonzero(table.data.X["a"].isna()).tolist() == [1, 5]
+    (warning,) = table.warnings
+    assert warning.startswith("2 cell(s) of sheet 'R&D'")
+    assert warning.endswith("'A3', 'A7'.")
+
+
 def test_a_stray_cell_in_the_far_corner_is_refused(tmp_path):
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
         mixed_frame().to_excel(book)
