@@ -1,8 +1,8 @@
 """A head and a second node on this machine, and a search on both: python examples/two_nodes.py
 
 It runs `featsift select` through --address and through `ray job submit`, and counts the fits on each node.
-It needs `pip install "featsift[cluster]"`. Both nodes stay on loopback. `ray start` will not add a node in that
-mode, so Ray's Cluster class starts them.
+It needs the cluster extra: `pip install ".[cluster]"` in the featsift checkout. Both nodes stay on loopback.
+`ray start` will not add a node in that mode, so Ray's Cluster class starts them.
 """
 
 import json
