@@ -10,6 +10,7 @@ from featsift.api.assessing import Nested
 from featsift.api.options import Options
 from featsift.api.recording import each_warning_once
 from featsift.api.running import Run, Session
+from featsift.cli.command import say
 from featsift.cli.option_sets import Judging, Where
 from featsift.cli.preparing import prepare
 from featsift.cli.progress import showing_progress
@@ -35,6 +36,8 @@ def compare_methods(
     try:
         _assess_each(comparison, methods, options, table.data, request.judging)
     except KeyboardInterrupt:
+        left = [name for name in methods if name not in comparison.results | comparison.refusals]
+        say("Interrupted", f"not assessed: {', '.join(left) or 'none'}. A comparison cannot be resumed.")
         if not comparison.results:
             raise
         raise KeyboardInterrupt(_render(comparison, None, as_json)) from None

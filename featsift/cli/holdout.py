@@ -92,7 +92,6 @@ def _with_file(request: Request, table: Table, path: str) -> Dataset:
 def _stacked(upper: Any, lower: Any) -> Matrix:
     if sparse.issparse(upper):
         return sparse.vstack([upper, sparse.csc_matrix(lower)], "csc")
-    # Column by column: pandas cannot join a frame whose columns are stored in reverse order.
-    columns = lower.toarray().T if sparse.issparse(lower) else [column for _, column in lower.items()]
-    rebuilt = pd.DataFrame(dict(zip(upper.columns, columns, strict=True)))
-    return with_categories(pd.concat([upper, rebuilt], ignore_index=True))
+    if sparse.issparse(lower):
+        lower = pd.DataFrame(lower.toarray(), columns=upper.columns)
+    return with_categories(pd.concat([upper, lower], ignore_index=True))

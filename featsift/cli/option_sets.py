@@ -30,6 +30,12 @@ class Where:
     jobs: int = -1
     seed: int | None = None  # None means 0, or on resuming the run's own
 
+    def words(self) -> list[str]:
+        """The options that a run folder does not remember, so that a command to resume must repeat them."""
+        words = ["--backend", self.backend] if self.backend != "auto" else []
+        words += ["--address", self.address] if self.address else []
+        return words + (["--jobs", str(self.jobs)] if self.jobs != -1 else [])
+
 
 def judge_options(
     model: Annotated[

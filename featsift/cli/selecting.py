@@ -56,8 +56,7 @@ def carry_out(request: Request, where: Where, path: Path | None, as_json: bool) 
     selecting = _Selecting(request, where, started())
     is_new = path is None or not path.exists()
     path = path or new_run_path()
-    cluster = ["--address", where.address] if where.address else []
-    resume = command_line(["featsift", "resume", str(path), *cluster])
+    resume = command_line(["featsift", "resume", str(path), *where.words()])
     try:
         result = selecting.execute(RunFolder(path))
     except KeyboardInterrupt:
@@ -65,7 +64,8 @@ def carry_out(request: Request, where: Where, path: Path | None, as_json: bool) 
         if selecting.so_far is None:
             raise
         stopped = selecting.so_far.model_copy(update={"stop_reason": "interrupted"})
-        raise KeyboardInterrupt(_render(stopped, path, as_json, {"Resume": resume})) from None
+        owed = bool(request.assess or request.holdout or request.holdout_from)
+        raise KeyboardInterrupt(_render(stopped, path, as_json, {"Resume": resume}, owed)) from None
     except InputError:
         if is_new and selecting.began_run and selecting.so_far is None:
             shutil.rmtree(path, ignore_errors=True)  # or the corrected command would find --out taken
@@ -149,12 +149,16 @@ class _Selecting:
         return None
 
 
-def _render(result: Result, path: Path, as_json: bool, last_lines: dict[str, str]) -> str:
+def _render(
+    result: Result, path: Path, as_json: bool, last_lines: dict[str, str], held_out_owed: bool = False
+) -> str:
     if as_json:
         report = {"report": str((path / REPORT).absolute())} if "Report" in last_lines else {}
         return json.dumps(as_object(result, path) | report)
     lines = {"Run": str(path), **last_lines}
-    return "\n".join([summary(result), *(f"{label:<8}{printable(text)}" for label, text in lines.items())])
+    return "\n".join(
+        [summary(result, held_out_owed), *(f"{label:<8}{printable(text)}" for label, text in lines.items())]
+    )
 
 
 def as_object(result: Result, path: Path) -> dict[str, Any]:

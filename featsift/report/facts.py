@@ -76,7 +76,7 @@ def cautions(held_out: HeldOut) -> list[str]:
 
 
 def method(result: Result) -> dict[str, str]:
-    target = f"{result.target!r}" if result.target else "the target"
+    target = words.target_phrase(result)
     scorer = f"{result.scorer} scorer" + (f", because {result.scorer_reason}" if result.scorer_reason else "")
     work = words.counted(result.evaluations, "iteration" if result.own_order else "subset")
     work += f" ({result.replayed:,} from the journal)" if result.replayed else ""

@@ -14,10 +14,11 @@ _MOST_SIZES = 12
 _MOST_REPLACEABLE, _MOST_SUBSTITUTES = 10, 5
 
 
-def summary(result: Result) -> str:
+def summary(result: Result, held_out_owed: bool = False) -> str:
+    """`held_out_owed`: a held-out score was asked for, but the run stopped before it had one."""
     sections = [
         _answer(result),
-        _scores(result),
+        _scores(result, held_out_owed),
         _substitutes(result),
         _front(result),
         _stages(result),
@@ -41,14 +42,15 @@ def _answer(result: Result) -> list[str]:
     return [heading, *_wrapped(", ".join(selected[:_MOST_FEATURES]) + more)]
 
 
-def _scores(result: Result) -> list[str]:
+def _scores(result: Result, held_out_owed: bool) -> list[str]:
     label = words.scoring_heading(result.scoring)
     search = f"Search score ({label}): {shown_score(result.chosen.score, result.scoring)}"
     if result.baseline_score is not None:
         search += f"; with all features: {shown_score(result.baseline_score, result.scoring)}"
     warning = "  This is optimistic: the same rows chose the features."
     if result.held_out is None:
-        return [search, f"{warning} For a score to quote, add --assess."]
+        remedy = "resume the run" if held_out_owed else "add --assess"
+        return [search, f"{warning} For a score to quote, {remedy}."]
     return [*_held_out(result, result.held_out), search, warning]
 
 

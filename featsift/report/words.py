@@ -1,11 +1,15 @@
 """The phrases that the terminal and the HTML report share."""
 
 from featsift.api.result import HeldOut, Result
+from featsift.errors import listing
 
+_MOST_TARGETS = 3
 _SCORINGS = {
     "roc_auc": "ROC AUC",
     "r2": "R²",
     "f1": "F1",
+    "f1_micro": "micro-averaged F1",
+    "f1_macro": "macro-averaged F1",
     "neg_mean_squared_error": "mean squared error",
     "neg_root_mean_squared_error": "root mean squared error",
     "neg_mean_absolute_error": "mean absolute error",
@@ -78,11 +82,22 @@ def size_phrase(result: Result) -> str:
 
 
 def size_reason(result: Result) -> str:
+    cut_short = result.stop_reason in ("max_evals", "max_time", "interrupted")
+    if cut_short and result.size_rule == "one_standard_error" and len(result.front) == 1:
+        return "the only size that was scored before the search stopped"
     return _SIZE_RULES[result.size_rule]
 
 
 def stop_phrase(result: Result) -> str:
     return _STOP_REASONS[result.stop_reason]
+
+
+def target_phrase(result: Result) -> str:
+    """Several targets are stored joined by commas, and there may be hundreds."""
+    if not result.target:
+        return "the target"
+    names = result.target.split(", ")
+    return listing(names, _MOST_TARGETS) if len(names) > _MOST_TARGETS else repr(result.target)
 
 
 def task_phrase(result: Result) -> str:

@@ -1,18 +1,23 @@
 """select with --assess, --holdout and --holdout-from; and compare."""
 
+import signal
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import dump_svmlight_file
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold, cross_val_score
 
 from featsift import FeatureSearch, assess
+from featsift.api.options import Options
 from featsift.api.running import Run
+from featsift.engine.backend import Backend
 from featsift.engine.worker import Worker
 from featsift.errors import InputError
+from tests.cli.commands import attempt
 from tests.report.commands import featsift
 
 TABLE = "t.csv --target y --model linear"
@@ -90,6 +95,49 @@ def test_holdout_file_with_weights_and_another_column_order(table):
     assert (found["rows"], found["test_rows"]) == (80, 40)
     assert found["held_out_score"] == pytest.approx(refitted(train, test, "bd", "w"))
     assert found["baseline_score"] == pytest.approx(refitted(train, test, "abcde", "w"))
+
+
+@pytest.mark.parametrize("searched", ["t.svm", "dense.csv"])
+@pytest.mark.parametrize("width", [4, 6])
+def test_a_sparse_holdout_may_end_at_another_column(table, searched, width):
+    train, test = table[:80], table[80:].assign(e=0.0, f=1.0)
+    dump_svmlight_file(train[list("abcde")], train.y, "t.svm", zero_based=False)
+    train.set_axis(["x1", "x2", "x3", "x4", "x5", "target"], axis=1).to_csv("dense.csv", index=False)
+    dump_svmlight_file(test[list("abcdef"[:width])], test.y, "later.svm", zero_based=False)
+    found = featsift(
+        f"select {searched} --target target --model linear --strategy forward --n-features 2 "
+        "--holdout later.svm --json"
+    )
+    assert found["held_out_score"] == pytest.approx(refitted(train, test, "bd"))
+    assert found["baseline_score"] == pytest.approx(refitted(train, test, "abcde"))
+
+
+def press_ctrl_c(monkeypatch, when):
+    execute = Run.execute
+
+    def interrupted(run, session, *rest):
+        if when(run):
+            session.interruption.request(signal.SIGINT)
+        return execute(run, session, *rest)
+
+    monkeypatch.setattr(Run, "execute", interrupted)
+
+
+def test_an_interrupted_assessment_says_how_to_finish_it_in_the_same_place(monkeypatch):
+    press_ctrl_c(monkeypatch, lambda run: run.table.n_rows < 120)
+    monkeypatch.setattr(Options, "make_backend", lambda _: Backend("threads", None, 1))  # joins nothing
+    done = attempt(f"{SELECT} --assess --out run --backend ray --address 127.0.0.1:1 --jobs 3")
+    assert done.exit_code == 130
+    assert "For a score to quote, resume the run." in done.stdout
+    assert "featsift resume run --backend ray --address 127.0.0.1:1 --jobs 3\n" in done.stdout
+
+
+@pytest.mark.parametrize(("methods", "shown"), [("forward", False), ("anova --method forward", True)])
+def test_an_interrupted_comparison_names_what_is_missing(monkeypatch, methods, shown):
+    press_ctrl_c(monkeypatch, lambda run: run.plan.strategy_name == "forward")
+    done = attempt(f"compare {TABLE} --method {methods} --backend threads")
+    assert (done.exit_code, "anova" in done.stdout) == (130, shown)
+    assert "Interrupted: not assessed: forward." in done.stderr
 
 
 def test_a_holdout_may_have_categories_of_its_own(table):

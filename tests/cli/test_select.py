@@ -204,3 +204,14 @@ def test_the_documented_commands_run_on_the_public_files(shared_data, line):
     found = as_json(f"{line} --strategy forward --n-features 1 --max-evals 2 --cv 2")
     assert len(found["selected"]) == 1
     assert not any("could not be scored" in note for note in found["notes"])
+
+
+def test_many_targets_are_not_all_named():
+    framed(X).assign(**{f"y{number}": t + number for number in range(6)}).to_csv("t.csv", index=False)
+    text = output("select t.csv --target 'y*' --model linear --strategy forward --n-features 1")
+    assert "predict 'y0', 'y1', 'y2' and 3 more from" in text
+
+
+def test_a_search_that_scored_one_size_does_not_claim_the_smallest():
+    text = output("select t.csv --target y --model linear --strategy backward --max-evals 1")
+    assert "the only size that was scored" in text
