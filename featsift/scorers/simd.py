@@ -140,7 +140,8 @@ def _overload_operator(function: Any, instruction: str) -> None:
         return apply if isinstance(a, Vector) and a == b else None
 
 
-for _function, _instruction in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
+_OPERATORS = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}
+for _function, _instruction in _OPERATORS.items():
     _overload_operator(_function, _instruction)
 
 
@@ -165,6 +166,24 @@ def with_tag(typing: Any, vector: Any, tag: Any, mask: Any) -> Any:
         return builder.bitcast(builder.or_(cleared, _repeated(builder, args[1], vector.lanes)), args[0].type)
 
     return vector(vector, types.int64, types.int64), emit
+
+
+@intrinsic
+def look_up_tags(typing: Any, table: Any, tagged: Any, index: Any, mask: Any) -> Any:
+    """The entries of `table` at the tags of the vector that starts at `tagged[index]`."""
+    vector = Vector(table.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        entries = context.make_array(table)(context, builder, args[0]).data
+        first = builder.gep(context.make_array(tagged)(context, builder, args[1]).data, [args[2]])
+        words = builder.bitcast(first, _WORD.as_pointer())
+        result = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        for lane in map(_INDEX, range(vector.lanes)):
+            tag = builder.and_(builder.load(builder.gep(words, [lane])), args[3])
+            result = builder.insert_element(result, builder.load(builder.gep(entries, [tag])), lane)
+        return result
+
+    return vector(table, tagged, types.intp, types.int64), emit
 
 
 @intrinsic

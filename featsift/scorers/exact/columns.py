@@ -128,9 +128,9 @@ def load_column(view: FoldView, column: int, out: np.ndarray) -> tuple[float, fl
         out[row] = (out[row] - mean) * factor
     if variance == 0:
         fill(out[:n_train], 0.0)
-    return 0.0 if view.scaled[
-        column
-    ] else mean, 1.0 if standardise else variance if variance < 1e200 else np.nan
+    if standardise:
+        return 0.0, 1.0
+    return 0.0 if view.scaled[column] else mean, variance if variance < 1e200 else np.nan
 
 
 @kernel

@@ -10,7 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from featsift.jit import inner_kernel, kernel, vector_kernel
-from featsift.scorers.exact.columns import DOUBTFUL, UNSHARED, FoldView, dot, fill, load_column, load_columns
+from featsift.scorers.exact.columns import (
+    DOUBTFUL,
+    UNSHARED,
+    FoldView,
+    copy_into,
+    dot,
+    fill,
+    load_column,
+    load_columns,
+)
 from featsift.scorers.exact.model import FoldModel, Training
 from featsift.scorers.nearest import (
     QUERIES,
@@ -33,6 +42,7 @@ from featsift.scorers.simd import (
     lesser,
     load,
     load_splat,
+    look_up_tags,
     multiply_add,
     splat,
     store,
@@ -43,10 +53,11 @@ from featsift.scorers.simd import (
 _WORTH_SORTING = 40
 _SORTED_CELLS = 100_000
 _FAR = 1e300
+_ROWS_A_TEST = 8
 
 
 class Ballot(NamedTuple):
-    targets: np.ndarray  # (training rows, output)
+    targets: np.ndarray  # (output, training rows)
     k: int
     by_distance: bool
     mask: int
@@ -65,9 +76,25 @@ def _vote(
             if ballot.by_distance:
                 squared = double_from_bits(bits & ~ballot.mask)
                 weight = np.float64(squared == 0) if touching else 1.0 / np.sqrt(squared)
-            vote += weight * ballot.targets[np.uint64(bits & ballot.mask), output]
+            vote += weight * ballot.targets[output, np.uint64(bits & ballot.mask)]
             total += weight
         outputs[subset, output, query] = vote / total
+
+
+@inner_kernel
+def _vote_evenly(ballot: Ballot, nearest: np.ndarray, outputs: np.ndarray, first: int, query: int) -> None:
+    """`_vote` without weights, for all lanes at once: those of the subsets from `first` onwards.
+
+    The last vector of `nearest` is spare.
+    """
+    count, votes = splat(np.float64(ballot.k)), nearest[-DOUBLES:]
+    for output in range(outputs.shape[1]):
+        targets, total = ballot.targets[output], splat(0.0)
+        for place in range(ballot.k):
+            total = total + look_up_tags(targets, nearest, place * DOUBLES, ballot.mask)
+        store(votes, 0, total / count)
+        for lane in range(min(DOUBLES, len(outputs) - first)):
+            outputs[np.uint64(first + lane), output, np.uint64(query)] = votes[lane]
 
 
 @vector_kernel
@@ -160,6 +187,16 @@ def _base_distances(values: np.ndarray, first: int, mask: int, exact: np.ndarray
 
 
 @inner_kernel
+def _put_in_order(distances: np.ndarray, keys: np.ndarray, mask: int, spare: np.ndarray) -> None:
+    """Each row of `distances` in the order of its keys, so that the many scans read it from one end."""
+    for query in range(len(keys)):
+        own = distances[query]
+        copy_into(spare, own)
+        for rank in range(len(own)):
+            own[rank] = spare[np.uint64(keys[query, rank] & mask)]
+
+
+@inner_kernel
 def _at_least(key: int, mask: int) -> Any:
     """No row from this key on is nearer than this."""
     return splat(double_from_bits((np.int64(key) & ~mask) << 32))
@@ -172,17 +209,18 @@ def _scan_five(
     """`_scan_any` for the usual case, in registers: one column added, and at most five neighbours."""
     mask, centre = ballot.mask, load(lanes, own * DOUBLES)
     a = b = c = d = e = splat(_FAR)
-    for rank in range(len(keys)):
-        if rank % 4 == 0 and not at_most(_at_least(keys[rank], mask), e):
+    for first in range(0, len(keys), _ROWS_A_TEST):
+        if not at_most(_at_least(keys[np.uint64(first)], mask), e):
             break
-        row = keys[rank] & mask
-        gap = load(lanes, row * DOUBLES) - centre
-        new = with_tag(multiply_add(gap, gap, load_splat(exact, row)), row, mask)
-        e = lesser(e, greater(d, new))
-        d = lesser(d, greater(c, new))
-        c = lesser(c, greater(b, new))
-        b = lesser(b, greater(a, new))
-        a = lesser(a, new)
+        for rank in range(first, min(first + _ROWS_A_TEST, len(keys))):
+            row = keys[np.uint64(rank)] & mask
+            gap = load(lanes, row * DOUBLES) - centre
+            new = with_tag(multiply_add(gap, gap, load_splat(exact, rank)), row, mask)
+            e = lesser(e, greater(d, new))
+            d = lesser(d, greater(c, new))
+            c = lesser(c, greater(b, new))
+            b = lesser(b, greater(a, new))
+            a = lesser(a, new)
     for place, held in enumerate((a, b, c, d, e)):
         store(nearest, place * DOUBLES, held)
 
@@ -203,11 +241,11 @@ def _scan_any(
     zero, sign = splat(0.0), splat(-1.0 if removes else 1.0)
     fill(nearest, _FAR)
     worst = splat(_FAR)
-    for key in keys:
+    for rank, key in enumerate(keys):
         if not removes and not at_most(_at_least(key, mask), worst):
             break
         row = key & mask
-        new = load_splat(exact, row)
+        new = load_splat(exact, rank)
         for place in range(0, stride, DOUBLES):
             gap = load(lanes, row * stride + place) - load(lanes, own * stride + place)
             new = multiply_add(gap * sign, gap, new)
@@ -231,7 +269,7 @@ def _scan(
     nearest: np.ndarray,
     outputs: np.ndarray,
 ) -> None:
-    """Vote for test rows `first` onwards, whose base distances and sorted keys these are."""
+    """Vote for test rows `first` onwards, whose sorted base distances and keys these are."""
     n_train = exact.shape[1]
     for pack in range(len(pack_starts) - 1):
         lanes = every_lane[pack_starts[pack] : pack_starts[pack + 1]]
@@ -242,6 +280,9 @@ def _scan(
                 _scan_five(ballot, lanes, own, exact[query], keys[query], nearest)
             else:
                 _scan_any(ballot, lanes, stride, own, exact[query], keys[query], removes, nearest)
+            if not ballot.by_distance:
+                _vote_evenly(ballot, nearest, outputs, pack * DOUBLES, first + query)
+                continue
             for lane in range(min(DOUBLES, len(outputs) - pack * DOUBLES)):
                 _vote(
                     ballot, nearest[lane:], np.int64(DOUBLES), outputs, pack * DOUBLES + lane, first + query
@@ -253,7 +294,7 @@ def _predict_on_a_line(
     ballot: Ballot, values: np.ndarray, order: np.ndarray, outputs: np.ndarray, subset: int
 ) -> None:
     """For one column, whose rows are in `order`: walk away from each test row in both directions."""
-    n_train, nearest = len(ballot.targets), np.empty(ballot.k)
+    n_train, nearest = ballot.targets.shape[1], np.empty(ballot.k)
     rows, passed = np.empty(n_train, np.int64), np.empty(len(values) - n_train, np.int64)
     count = 0
     for row in order:
@@ -298,7 +339,7 @@ class Neighbours(FoldModel):
         targets = training.y if training.classes is None else training.indicators()
         self.n_outputs, n_train = targets.shape
         by_distance = estimator.weights == "distance"
-        self._ballot = Ballot(targets.T.copy(), int(estimator.n_neighbors), by_distance, tag_mask(n_train))
+        self._ballot = Ballot(targets.copy(), int(estimator.n_neighbors), by_distance, tag_mask(n_train))
 
     def predict(self, view: FoldView, subsets: Subsets, outputs: np.ndarray, status: np.ndarray) -> None:
         # A subtraction would not give the exact zeros that weighting by distance looks for.
@@ -329,9 +370,10 @@ class Neighbours(FoldModel):
             return
         step = min(max(_SORTED_CELLS // view.n_train, 1), outputs.shape[2])
         buffers = np.empty((step, view.n_train)), np.empty((step, view.n_train), np.int32)
-        nearest = np.empty(max(self._ballot.k, 5) * DOUBLES)
+        nearest, spare = np.empty((max(self._ballot.k, 5) + 1) * DOUBLES), np.empty(view.n_train)
         for first in range(0, outputs.shape[2], step):
             exact, keys = (buffer[: outputs.shape[2] - first] for buffer in buffers)
             _base_distances(values, view.n_train + first, self._ballot.mask, exact, keys)
             keys.sort(axis=1)
+            _put_in_order(exact, keys, self._ballot.mask, spare)
             _scan(self._ballot, lanes, pack_starts, exact, keys, first, subsets.removes, nearest, outputs)
