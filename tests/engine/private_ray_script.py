@@ -96,7 +96,7 @@ def join_a_cluster_with_another_token():
 if __name__ == "__main__":
     Journal.append = append_and_look
     if "--die" in sys.argv:
-        FeatureSearch(InMain(), "forward", backend="ray", n_jobs=1).fit(X, y)
+        FeatureSearch(InMain(), "forward", backend="ray", n_jobs=1, run_dir="dying").fit(X, y)
     before = surroundings()
     resume_on_one_cpu_what_began_on_threads()
     move_from_threads_to_a_second_ray()

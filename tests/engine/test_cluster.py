@@ -174,7 +174,7 @@ def node_of(cluster, pid):
 )
 @pytest.mark.parametrize("fault", ["add a node", "kill an actor", "remove a node"])
 @pytest.mark.filterwarnings("ignore:The . workers were busy")  # the search stands still while a node starts
-def test_a_fault_in_mid_run_changes_nothing(cluster, pool, monkeypatch, strategy, fault):
+def test_a_fault_in_mid_run_changes_nothing(cluster, pool, monkeypatch, tmp_path, strategy, fault):
     size = {"max_evals": 6000} if isinstance(strategy, FUSE) else {"max_evals": 200, "n_features": 8}
     expected = FeatureSearch(Plain(), strategy, cv=2, backend="threads", **size).fit(X, y)
     before, append, on_result = set(pool._slots), Journal.append, pool._on_result
@@ -199,7 +199,7 @@ def test_a_fault_in_mid_run_changes_nothing(cluster, pool, monkeypatch, strategy
 
     monkeypatch.setattr(Journal, "append", strike_after_some_work)
     monkeypatch.setattr(pool, "_on_result", lambda *event: (answered.append(event[0]), on_result(*event)))
-    search = FeatureSearch(Plain(), strategy, cv=2, **size).fit(X, y)
+    search = FeatureSearch(Plain(), strategy, cv=2, run_dir=tmp_path, **size).fit(X, y)
     assert len(frames) > 15
     if fault == "add a node":
         assert newcomers & set(answered), "the new node did no work"
