@@ -2,24 +2,31 @@
 
 import argparse
 import json
+import multiprocessing
 import platform
 import time
+import warnings
 from pathlib import Path
 
 import joblib
 import pandas as pd
 
 
-def arguments(description, parts):
-    """The data folder, and which parts to run: all by default."""
+def run(description, parts, needs_data=True):
+    """Call the parts that the command line names, or else all, with the data folder if they need one."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="the folder of Parquet files, each with a column `target`")
+    if needs_data:
+        parser.add_argument(
+            "data", type=Path, help="the folder of Parquet files, each with a column `target`"
+        )
     parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(parts)}")
     given = parser.parse_args()
     if unknown := set(given.parts) - set(parts):
         parser.error(f"unknown part {unknown.pop()}")
     print(f"{joblib.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}", flush=True)
-    return given.data, given.parts or list(parts)
+    warnings.simplefilter("ignore")
+    for name in given.parts or parts:
+        parts[name](*([given.data] if needs_data else []))
 
 
 def load(folder, *names):
@@ -41,3 +48,9 @@ def seconds(work, repeats=1):
         result = work()
         least = min(least, time.perf_counter() - started)
     return least, result
+
+
+def in_child(function, *arguments):
+    """In a new process, so that its peak memory is its own."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)

@@ -12,7 +12,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import arguments, load, madelon_relevant, seconds
+from benchmarks.common import load, madelon_relevant, run, seconds
 from featsift import FeatureSearch
 from featsift.strategies import RandRave
 
@@ -103,6 +103,4 @@ def memory(folder):
 PARTS = {"iteration": iteration, "workers": workers, "recovery": recovery, "memory": memory}
 
 if __name__ == "__main__":
-    data, parts = arguments(__doc__, PARTS)
-    for part in parts:
-        PARTS[part](data)
+    run(__doc__, PARTS)

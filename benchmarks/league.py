@@ -1,7 +1,5 @@
 """How good are the chosen features? Each method picks 20 from the training rows, and one model judges them."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
@@ -15,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR, LinearSVC
 
-from benchmarks.common import arguments, load, madelon_relevant, seconds
+from benchmarks.common import load, madelon_relevant, run, seconds
 from featsift import FeatureSearch
 
 SIZE = 20
@@ -89,7 +87,8 @@ def prepared(X, train):
     return StandardScaler().fit(X[train]).transform(X)
 
 
-def league(folder, methods):
+def league(folder):
+    methods = {**PEERS, "featsift": featsift}
     errors = pd.DataFrame(0.0, index=list(SETS), columns=list(methods))
     for name, files in SETS.items():
         X, labels = load(folder, *files)
@@ -105,8 +104,7 @@ def league(folder, methods):
             f"{name}: featsift errs {errors.loc[name, 'featsift']:.1f}% and takes {taken:.1f} s a fold",
             flush=True,
         )
-    if len(methods) > 1:
-        errors.insert(len(PEERS), "best peer", errors[list(PEERS)].min(axis=1))
+    errors.insert(len(PEERS), "best peer", errors[list(PEERS)].min(axis=1))
     errors.loc["mean"] = errors.mean()
     print("Balanced error, in percent:", errors.round(1).to_string(), sep="\n")
 
@@ -153,14 +151,10 @@ def madelon(folder):
 
 
 PARTS = {
-    "classes": lambda folder: league(folder, {**PEERS, "featsift": featsift}),
-    "alone": lambda folder: league(folder, {"featsift": featsift}),
+    "classes": league,
     "regression": regression,
     "madelon": madelon,
 }
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    data, parts = arguments(__doc__, PARTS)
-    for part in parts:
-        PARTS[part](data)
+    run(__doc__, PARTS)

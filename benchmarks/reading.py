@@ -1,20 +1,17 @@
-"""What reading a table costs: python -m benchmarks.reading [--scale 0.01] [--only memory|ratio|scaling]"""
+"""What reading a table costs."""
 
-import argparse
-import multiprocessing
 import resource
 import sys
 import tempfile
-import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from benchmarks.common import in_child, run, seconds
 from featsift.data.source import TableSource
 from featsift.data.table import load_table
 
@@ -45,23 +42,8 @@ def peak_of_loading(path: Path) -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def in_child(function: Callable[..., Any], *arguments: Any) -> Any:
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, arguments)
-
-
-def seconds(function: Callable[..., Any], *arguments: Any) -> float:
-    """The best of a few runs."""
-    times = []
-    for _ in range(REPEATS):
-        start = time.perf_counter()
-        function(*arguments)
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
-def memory(folder: Path, scale: float) -> None:
-    n_rows, n_columns, path = round(500_000 * scale), 400, folder / "tall.parquet"
+def memory(folder: Path) -> None:
+    n_rows, n_columns, path = 500_000, 400, folder / "tall.parquet"
     in_child(write_table, path, n_rows, n_columns)  # a child inherits its parent's peak
     size, peak = 4 * n_rows * n_columns, in_child(peak_of_loading, path)
     print(
@@ -70,25 +52,26 @@ def memory(folder: Path, scale: float) -> None:
     )
 
 
-def ratio(folder: Path, scale: float) -> None:
-    n_rows, n_columns, path = 200, round(50_000 * scale), folder / "wide.csv"
+def ratio(folder: Path) -> None:
+    n_rows, n_columns, path = 200, 50_000, folder / "wide.csv"
     write_table(path, n_rows, n_columns)
-    ours = seconds(load, path)
+    ours = seconds(partial(load, path), REPEATS)[0]
     print(f"CSV, {n_rows} x {n_columns:,}: read, typed and screened in {ours:.2f} s")
     # pyarrow's time on a wide file depends much on its block size.
     for megabytes in (1, 16, 128):
-        theirs = seconds(pyarrow.csv.read_csv, path, pyarrow.csv.ReadOptions(block_size=megabytes << 20))
+        options = pyarrow.csv.ReadOptions(block_size=megabytes << 20)
+        theirs = seconds(partial(pyarrow.csv.read_csv, path, options), REPEATS)[0]
         print(f"  pyarrow, {megabytes} MiB blocks: {theirs:.2f} s; ours is {ours / theirs:.2f} times that")
 
 
-def scaling(folder: Path, scale: float) -> None:
-    tall, wide = round(50_000 * scale), round(5_000 * scale)
+def scaling(folder: Path) -> None:
+    tall, wide = 50_000, 5_000
     for suffix in ("csv", "parquet"):
         for shapes in (((tall, 40), (10 * tall, 40)), ((200, wide), (200, 10 * wide))):
             path, times = folder / f"scaling.{suffix}", []
             for shape in shapes:
                 write_table(path, *shape)
-                times.append(seconds(load, path))
+                times.append(seconds(partial(load, path), REPEATS)[0])
             small, large = (f"{n_rows:,} x {n_columns:,}" for n_rows, n_columns in shapes)
             before, after = times
             print(
@@ -96,16 +79,7 @@ def scaling(folder: Path, scale: float) -> None:
             )
 
 
-def main() -> None:
-    parts = {"memory": memory, "ratio": ratio, "scaling": scaling}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1.0, help="shrinks every table, for a quick check")
-    parser.add_argument("--only", choices=parts)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        for name in [options.only] if options.only else parts:
-            parts[name](Path(folder), options.scale)
-
-
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        parts = {part.__name__: partial(part, Path(scratch)) for part in (memory, ratio, scaling)}
+        run(__doc__, parts, needs_data=False)

@@ -1,9 +1,8 @@
-"""How far one driver scales, and what the journal costs and saves: python -m benchmarks.scaling
+"""How far one driver scales, and what the journal costs and saves.
 
 The scorers here sleep or cost nothing, so that two cores can stand in for many, and only the engine is timed.
 """
 
-import argparse
 import pickle
 import tempfile
 import time
@@ -17,9 +16,11 @@ import numpy as np
 from sklearn.datasets import make_classification
 from sklearn.tree import DecisionTreeClassifier
 
+from benchmarks.common import run
 from featsift import FeatureSearch
 from featsift.api import running
 from featsift.api.result import Result
+from featsift.engine.dispatch import _LONGEST_TASK_SECONDS
 from featsift.engine.journal import Journal
 from featsift.engine.ray_pool import RayPool
 from featsift.engine.worker import RoundTask
@@ -28,6 +29,8 @@ from featsift.scorers.protocol import FoldScores, Subsets
 from featsift.strategies import FUSE
 
 SLEEP_SECONDS = 0.05
+ACTORS = 32  # each needs some 250 MB
+BATCH, STEPS = 1000, 8
 NETWORK_BYTES_A_SECOND = 10e9 / 8
 
 
@@ -71,7 +74,7 @@ def timing(owner: type, method: str) -> Iterator[list[float]]:
         yield seconds
 
 
-def actors(count: int, batch: int, steps: int) -> None:
+def actors(count: int = ACTORS, batch: int = BATCH, steps: int = STEPS) -> None:
     rate, result = sleeping(SLEEP_SECONDS, batch + steps, steps, backend="ray", n_jobs=count)
     print(
         f"{result.workers} actors, {SLEEP_SECONDS * 1000:.0f} ms a subset, batches of {batch:,}: {rate:,.0f} "
@@ -86,7 +89,7 @@ def free_scorer(batch: int, steps: int) -> float:
     return rate
 
 
-def fuse(iterations: int) -> None:
+def fuse(iterations: int = 100_000) -> None:
     shape, settings = (2000, 500), {"max_evals": iterations, "n_jobs": 2}
     search(shape, "knn", "fuse", max_evals=100)  # compiles
     with timing(Journal, "append") as appends:
@@ -105,7 +108,7 @@ def fuse(iterations: int) -> None:
     with patch.object(RayPool, "submit", submit):
         search(shape, "knn", "fuse", backend="ray", **settings)
     logs, seconds = zip(*(future.result() for _, future in rounds), strict=True)
-    out = np.mean([len(pickle.dumps((task.game, task.turn, task.rave))) for task, _ in rounds])
+    out = np.mean([len(pickle.dumps((task.game, task.turn))) for task, _ in rounds])
     back = np.mean([len(pickle.dumps(log)) for log in logs])
     worker, driver = np.median(seconds), (clock[-1] - clock[0]) / (len(clock) - 1)
     network = (out + back) / NETWORK_BYTES_A_SECOND
@@ -132,7 +135,7 @@ def task_cost(count: int) -> float:
     return (clock[-1] - clock[0]) / (len(clock) - 1)
 
 
-def replay(evaluations: int) -> None:
+def replay(evaluations: int = 1000) -> None:
     X, y = make_classification(500, 50, random_state=0)
     with tempfile.TemporaryDirectory() as folder:
         again = FeatureSearch(
@@ -144,25 +147,14 @@ def replay(evaluations: int) -> None:
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--actors", type=int, default=32, help="each needs some 250 MB")
-    parser.add_argument("--batch", type=int, default=1000)
-    parser.add_argument("--steps", type=int, default=8)
-    parser.add_argument("--iterations", type=int, default=100_000, help="of FUSE")
-    parser.add_argument("--replayed", type=int, default=1000)
-    given = parser.parse_args()
-    actors(given.actors, given.batch, given.steps)
-    rate = free_scorer(given.batch, 10 * given.steps)
-    task = task_cost(given.batch)
+def driver() -> None:
+    rate, task = free_scorer(BATCH, 10 * STEPS), task_cost(BATCH)
     print(f"A task on Ray takes {task * 1000:.2f} ms of the driver's CPU")
-    for subset in (0.001, 0.05, 1.0):
-        length = max(subset, 0.1)
+    for subset in (0.001, 0.05, 10.0):
+        length = max(subset, _LONGEST_TASK_SECONDS)
         cores = length / (task + length / subset / rate)
         print(f"Estimate for batches at {subset:g} s a subset: the driver is the limit at {cores:,.0f} cores")
-    fuse(given.iterations)
-    replay(given.replayed)
 
 
 if __name__ == "__main__":
-    main()
+    run(__doc__, {part.__name__: part for part in (actors, driver, fuse, replay)}, needs_data=False)

@@ -1,6 +1,5 @@
 """Wrapper searches beside scikit-learn's SequentialFeatureSelector and sklearn-genetic-opt, on the same cores."""
 
-import warnings
 from functools import partial
 
 import numpy as np
@@ -16,7 +15,8 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from benchmarks.common import arguments, load, seconds
+from benchmarks.common import load, run, seconds
+from benchmarks.plots import draw_ratios
 from featsift import FeatureSearch
 from featsift.strategies import Genetic
 
@@ -59,6 +59,12 @@ def forward(name, folder):
         f"{peer_seconds:.1f} s; {peer_seconds / our_seconds:,.1f} times; {'the same' if same else 'other'} columns",
         flush=True,
     )
+    return peer_seconds / our_seconds
+
+
+def every_model(folder):
+    ratios = {name: forward(name, folder) for name in MODELS}
+    draw_ratios(ratios, "forward", "times faster than SequentialFeatureSelector")
 
 
 def genetic(folder):
@@ -103,10 +109,7 @@ def racing(folder):
     print(f"Racing is {times[1] / times[0]:.1f} times faster")
 
 
-PARTS = {**{name: partial(forward, name) for name in MODELS}, "genetic": genetic, "racing": racing}
+PARTS = {"forward": every_model, "genetic": genetic, "racing": racing}
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    data, parts = arguments(__doc__, PARTS)
-    for part in parts:
-        PARTS[part](data)
+    run(__doc__, PARTS)
