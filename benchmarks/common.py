@@ -50,6 +50,12 @@ def seconds(work, repeats=1):
     return least, result
 
 
+def memory_bytes(peak=True):
+    """This process's resident memory, on Linux. `ru_maxrss` would not do: a child inherits its parent's."""
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return 1024 * int(status["VmHWM" if peak else "VmRSS"].split()[0])
+
+
 def in_child(function, *arguments):
     """In a new process, so that its peak memory is its own."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:

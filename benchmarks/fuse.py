@@ -1,9 +1,8 @@
 """FUSE: an iteration beside scikit-learn and beside BLAS, two workers beside one, what it finds, its memory."""
 
+import contextlib
+import io
 import json
-import os
-import subprocess
-import sys
 import tempfile
 
 import numpy as np
@@ -12,8 +11,9 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import load, madelon_relevant, run, seconds
+from benchmarks.common import in_child, load, madelon_relevant, memory_bytes, run, seconds
 from featsift import FeatureSearch
+from featsift.cli.app import app
 from featsift.strategies import RandRave
 
 QUERIES, FEATURES, NEIGHBOURS = 50, 40, 5
@@ -85,19 +85,18 @@ def recovery(folder):
         )
 
 
+def select(path, strategy):
+    """The search's seconds and the peak memory of the whole command, report included."""
+    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()) as printed:
+        words = f"--target target --strategy {strategy} --max-evals 200000 --json --out {scratch}/run"
+        app(["select", str(path), *words.split()], standalone_mode=False)
+    return json.loads(printed.getvalue())["search_seconds"], memory_bytes()
+
+
 def memory(folder):
     for strategy in ("fuse", "c-fuse"):
-        with tempfile.TemporaryDirectory() as scratch:
-            words = (
-                f"--target target --strategy {strategy} --max-evals 200000 --json --out {scratch}/run".split()
-            )
-            command = [sys.executable, "-m", "featsift", "select", folder / "arcene_train.parquet", *words]
-            with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-                elapsed = json.load(process.stdout)["search_seconds"]
-                peak = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
-        print(
-            f"200,000 iterations of {strategy} on Arcene: {elapsed:.1f} s, at most {peak:.0f} MB", flush=True
-        )
+        elapsed, peak = in_child(select, folder / "arcene_train.parquet", strategy)
+        print(f"200,000 iterations of {strategy} on Arcene: {elapsed:.1f} s, at most {peak / 1e6:.0f} MB")
 
 
 PARTS = {"iteration": iteration, "workers": workers, "recovery": recovery, "memory": memory}

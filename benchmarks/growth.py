@@ -1,13 +1,11 @@
 """Time and peak memory at ten times the rows and at ten times the columns."""
 
-import resource
 import time
 from functools import partial
 
-import psutil
 from sklearn.datasets import make_classification
 
-from benchmarks.common import in_child, run
+from benchmarks.common import in_child, memory_bytes, run
 from featsift import FeatureSearch
 
 ROWS, COLUMNS = 2000, 200
@@ -26,10 +24,10 @@ def cost(settings, n_rows, n_columns):
     search.fit(X[:600, :100], y[:600])
     with open("/proc/self/clear_refs", "w") as peak:  # Linux: start the peak afresh
         peak.write("5")
-    before, started = psutil.Process().memory_info().rss, time.perf_counter()
+    before, started = memory_bytes(peak=False), time.perf_counter()
     search.fit(X, y)
     elapsed = time.perf_counter() - started
-    return elapsed, (1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1e6
+    return elapsed, (memory_bytes() - before) / 1e6
 
 
 def growth(name):

@@ -1,7 +1,5 @@
 """What reading a table costs."""
 
-import resource
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -11,7 +9,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from benchmarks.common import in_child, run, seconds
+from benchmarks.common import in_child, memory_bytes, run, seconds
 from featsift.data.source import TableSource
 from featsift.data.table import load_table
 
@@ -39,12 +37,12 @@ def load(path: Path) -> None:
 def peak_of_loading(path: Path) -> int:
     """The most memory that the whole process held, libraries included."""
     load(path)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return memory_bytes()
 
 
 def memory(folder: Path) -> None:
     n_rows, n_columns, path = 500_000, 400, folder / "tall.parquet"
-    in_child(write_table, path, n_rows, n_columns)  # a child inherits its parent's peak
+    write_table(path, n_rows, n_columns)
     size, peak = 4 * n_rows * n_columns, in_child(peak_of_loading, path)
     print(
         f"Parquet, {n_rows:,} x {n_columns} float32 ({size / 1e6:,.0f} MB): "
