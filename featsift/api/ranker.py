@@ -22,6 +22,7 @@ from featsift.errors import InputError, listing
 from featsift.rankers import RANKERS, judge, sizes
 from featsift.rankers.protocol import Context, RankMethod, Scores
 from featsift.rankers.threads import workers
+from featsift.scorers.estimators import weight_keyword
 
 
 class Ranker(SelectorMixin, MethodSettings):
@@ -103,7 +104,7 @@ class Ranker(SelectorMixin, MethodSettings):
                 f"{self.method} works only for {' or '.join(method.tasks)}, and the task is {data.task}. "
                 "Use another method, such as anova or relieff, or set the task if it was inferred wrongly."
             )
-        method.check(_single_targets(data)[0])
+        method.check(data.single_targets()[0])
         if self.k in sizes.RULES:
             sizes.check_rule(str(self.k), data)
         refuse_infinities(data.X, data.names)
@@ -111,7 +112,7 @@ class Ranker(SelectorMixin, MethodSettings):
     def fit_dataset(self, data: Dataset) -> Self:
         """`fit`, from a table that is already checked."""
         validate_data(self, data.X, skip_check_array=True)
-        data = _without_weightless_rows(replace(data, X=with_categories(data.X)))
+        data = replace(data, X=with_categories(data.X)).without_weightless_rows()
         method = self._method()
         if method.sample and data.n_rows > method.sample:
             data = data.rows(np.sort(even_sample(data, method.sample, self._seed())))
@@ -211,7 +212,7 @@ class Ranker(SelectorMixin, MethodSettings):
 
     def _size_by_rule(self, rule: str, method: RankMethod, data: Dataset, context: Context) -> int:
         def rank(rows: Dataset) -> np.ndarray:
-            method.check(_single_targets(rows)[0])  # probes double the width
+            method.check(rows.single_targets()[0])  # probes double the width
             return _score(method, rows, context).values
 
         if rule == "probe":
@@ -222,29 +223,15 @@ class Ranker(SelectorMixin, MethodSettings):
             predict, most_rows = judge.predict_by_neighbours, judge.NEIGHBOUR_ROWS
             curve = sizes.prefix_losses(rule, data, rank, predict, context, most_rows)
         else:
-            if data.weights is not None and not judge.weight_keyword(self.estimator):
+            if data.weights is not None and not weight_keyword(self.estimator):
                 warnings.warn(f"The estimator of {self.method} is fitted without weights.", stacklevel=2)
             fitted = partial(judge.predict_by_estimator, self.estimator, context.seed)
             curve = sizes.prefix_losses(rule, data, rank, fitted, context)
         return sizes.smallest_good_size(sizes.prefix_sizes(data.n_features), *curve)
 
 
-def _single_targets(data: Dataset) -> list[Dataset]:
-    """The table once for each target that varies."""
-    return [replace(data, y=y) for y in data.y.T if (y != y[0]).any()] if data.y.ndim > 1 else [data]
-
-
 def _score(method: RankMethod, data: Dataset, context: Context) -> Scores:
     if not method.uses_weights:
         data = replace(data, weights=None)
-    each = [method.score(single, context) for single in _single_targets(data)]
+    each = [method.score(single, context) for single in data.single_targets()]
     return each[0] if len(each) == 1 else Scores(np.mean([scores.values for scores in each], axis=0))
-
-
-def _without_weightless_rows(data: Dataset) -> Dataset:
-    if data.weights is None or data.weights.all():
-        return data
-    data = data.rows(np.flatnonzero(data.weights))
-    if (data.y == data.y[0]).all():
-        raise InputError("The rows with a weight above zero have only one class or value. Weight others too.")
-    return data

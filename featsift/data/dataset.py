@@ -39,6 +39,10 @@ class Dataset:
         """The sorted labels of a single class target, otherwise None."""
         return np.unique(self.y) if self.task == "classes" and self.y.ndim == 1 else None
 
+    @property
+    def weights_or_ones(self) -> np.ndarray:
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
     def rows(self, rows: np.ndarray) -> "Dataset":
         per_row = {"y": self.y, "groups": self.groups, "weights": self.weights, "time": self.time}
         taken: dict[str, Any] = {key: value[rows] for key, value in per_row.items() if value is not None}
@@ -46,6 +50,20 @@ class Dataset:
 
     def columns(self, columns: np.ndarray) -> "Dataset":
         return replace(self, X=take_columns(self.X, columns), names=tuple(self.names[j] for j in columns))
+
+    def without_weightless_rows(self) -> "Dataset":
+        if self.weights is None or self.weights.all():
+            return self
+        data = self.rows(np.flatnonzero(self.weights))
+        if (data.y == data.y[0]).all():
+            raise InputError(
+                "The rows with a weight above zero have only one class or value. Weight others too."
+            )
+        return data
+
+    def single_targets(self) -> list["Dataset"]:
+        """The table once for each target that varies."""
+        return [replace(self, y=y) for y in self.y.T if (y != y[0]).any()] if self.y.ndim > 1 else [self]
 
 
 def infer_task(y: np.ndarray) -> Task:

@@ -60,5 +60,5 @@ def streamed(measure: Callable[[np.ndarray], Any], encoding: Encoding, context: 
 
 def row_shares(data: Dataset) -> np.ndarray:
     """Each row's weight, summing to 1."""
-    weights = np.ones(data.n_rows) if data.weights is None else data.weights
+    weights = data.weights_or_ones
     return weights / weights.sum()

@@ -119,7 +119,7 @@ class _Judge:
     def __init__(self, design: Matrix, data: Dataset) -> None:
         self.n_columns = design.shape[1]
         self._column = _column_reader(design)
-        weights = np.ones(data.n_rows) if data.weights is None else data.weights
+        weights = data.weights_or_ones
         self._shares = weights / weights.sum()
         targets = pd.DataFrame(data.y)
         if data.task == "classes":

@@ -177,7 +177,7 @@ def _unsupported_metric(metric: Any, model: Any, data: Dataset) -> str | None:
 def _unsupported_rows(kernel: _Kernel, model: Any, metric: str, data: Dataset, judge: Judge) -> str | None:
     if data.n_rows > kernel.most_rows:
         return f"the compiled {kernel.name} takes at most {kernel.most_rows:,} rows"
-    weights = np.ones(data.n_rows) if data.weights is None else data.weights
+    weights = data.weights_or_ones
     if type(model) is SVC and not weights.all():
         return "some weights are zero"
     classes = data.classes

@@ -46,6 +46,11 @@ class Subsets:
         change = self.changes[index]
         return np.setdiff1d(self.base, change) if self.removes else np.sort(np.append(self.base, change))
 
+    @property
+    def widest(self) -> int:
+        """The most columns in the base or in any subset."""
+        return len(self.base) + (0 if self.removes else int(self.changes.sizes.max()))
+
     def take(self, indices: np.ndarray) -> "Subsets":
         return Subsets(self.base, self.changes.take(indices), self.removes, self.siblings, self.effort)
 

@@ -1,7 +1,7 @@
 """Sequential backward elimination."""
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from featsift.strategies.protocol import Batch, Problem, Search, Strategy
 from featsift.strategies.steps import Move, advance, floor, leap, scored, winner
@@ -17,6 +17,13 @@ class Backward(Strategy):
     """
 
     step: float = Field(1, gt=0, allow_inf_nan=False)
+
+    @field_validator("step")
+    @classmethod
+    def _count_or_share(cls, step: float) -> float:
+        if step > 1 and step % 1:
+            raise ValueError("Give a whole number of features, or a share below 1")
+        return step
 
     def expected_evals(self, problem: Problem) -> int:
         size, total = problem.space.n_units, 1

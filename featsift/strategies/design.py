@@ -21,7 +21,7 @@ class Design:
     def __init__(self, data: Dataset) -> None:
         self.encoding = Encoding(data.X)
         self.width = len(self.encoding.owner)
-        self._weights = np.ones(data.n_rows) if data.weights is None else data.weights
+        self._weights = data.weights_or_ones
         self.root_weights = np.sqrt(self._weights)
         self._whole = None
         step = max(1, BLOCK_CELLS // data.n_rows)

@@ -36,7 +36,7 @@ class BinnedTable:
         if data.task == "regression":
             target = quantile_bins(target[None, :].astype(np.float64), TARGET_BINS)[0]
         self.labels = codes_of(target)
-        self.weights = np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.mean()
+        self.weights = data.weights_or_ones / data.weights_or_ones.mean()
         self.class_totals = np.bincount(self.labels, self.weights)
         self.log_prior = np.log(np.maximum(self.class_totals / data.n_rows, np.finfo(float).tiny))
 

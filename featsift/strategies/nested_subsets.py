@@ -1,7 +1,5 @@
 """The prefixes of a ranking."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from featsift.data.dataset import Dataset
@@ -40,12 +38,7 @@ class NestedSubsets(Strategy):
         method = RANKERS.create(self.ranker)
         if data.task not in method.tasks:
             raise InputError(f"The ranker {self.ranker!r} does not suit this target. Try ranker='anova'.")
-        tables = _tables(data, problem.space)
-        if not tables:
-            raise InputError(
-                "The rows with a weight above zero have only one class or value. Weight others too."
-            )
-        method.check(tables[0])
+        method.check(_tables(data, problem.space)[0])
 
     def expected_evals(self, problem: Problem) -> int:
         return len(_sizes(ceiling(problem)))
@@ -81,11 +74,10 @@ def unit_scores(data: Dataset, space: SearchSpace, ranker: str, seed: int) -> np
 
 def _tables(data: Dataset, space: SearchSpace) -> list[Dataset]:
     """The free columns and the rows that have a weight, once for each target that varies."""
-    if data.weights is not None and not data.weights.all():
-        data = data.rows(np.flatnonzero(data.weights))
+    data = data.without_weightless_rows()
     if len(space.units.items) < data.n_features:
         data = data.columns(np.sort(space.units.items))
-    return [replace(data, y=y) for y in data.y.reshape(data.n_rows, -1).T if (y != y[0]).any()]
+    return data.single_targets()
 
 
 def _sizes(largest: int) -> list[int]:

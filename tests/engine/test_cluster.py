@@ -20,7 +20,7 @@ from ray.cluster_utils import Cluster
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline, make_union
 
-from featsift import FeatureSearch, Ranker
+from featsift import FeatureSearch, Ranker, assess
 from featsift.engine import backend, ray_pool
 from featsift.engine.errands import Shipped
 from featsift.engine.journal import Journal
@@ -114,6 +114,16 @@ def test_stages_run_while_actors_hold_every_cpu(pool):
     on_threads, on_ray = on_both("ridge", "genetic", make_pipeline(Ranker("anova", k=9), fork), max_evals=150)
     assert answer(on_ray) == answer(on_threads)
     np.testing.assert_array_equal(on_ray.transform(X), on_threads.transform(X))
+
+
+def test_an_assessment_is_the_same_on_both_back_ends(pool, monkeypatch):
+    search = FeatureSearch("ridge", "genetic", Ranker("anova", k=9), max_evals=100)
+    on_threads = assess(search.set_params(backend="threads"), X, y, cv=3)
+    answered, on_result = [], pool._on_result
+    monkeypatch.setattr(pool, "_on_result", lambda *event: (answered.append(event), on_result(*event)))
+    on_ray = assess(search.set_params(backend="ray"), X, y, cv=3)
+    assert answered
+    assert (on_ray.fold_scores, on_ray.frequencies) == (on_threads.fold_scores, on_threads.frequencies)
 
 
 def test_the_users_own_modules_reach_workers_that_cannot_import_them(pool, tmp_path, monkeypatch):

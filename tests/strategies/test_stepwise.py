@@ -89,6 +89,11 @@ def test_backward_takes_long_steps_and_lands_on_the_target(step):
     assert len(run.scores) < 150
 
 
+def test_a_step_is_a_count_or_a_share():
+    with pytest.raises(InputError, match="whole number of features, or a share"):
+        Backward(step=2.5)
+
+
 def test_searches_that_take_steps_back_escape_the_trap():
     assert 2 in Run(Forward(), trap(), 3).best(2)
     assert Run(Floating(), trap(), 3, n_features=3).best(2) == {0, 1}

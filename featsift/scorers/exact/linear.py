@@ -197,19 +197,8 @@ class _Factored(FoldModel):
     _system: System
 
     def predict(self, view: FoldView, subsets: Subsets, outputs: np.ndarray, status: np.ndarray) -> None:
-        changes = subsets.changes
-        most = len(subsets.base) + (0 if subsets.removes else int(changes.sizes.max()))
-        _predict(
-            self._system,
-            view,
-            subsets.base,
-            changes.starts,
-            changes.items,
-            subsets.removes,
-            most,
-            outputs,
-            status,
-        )
+        flat = subsets.base, subsets.changes.starts, subsets.changes.items, subsets.removes
+        _predict(self._system, view, *flat, subsets.widest, outputs, status)
 
 
 class LeastSquares(_Factored):

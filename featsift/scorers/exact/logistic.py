@@ -227,16 +227,5 @@ class Logistic(FoldModel):
         self._objective = Objective(targets, weights, 1.0 / estimator.C, _DECREMENT * weights.sum())
 
     def predict(self, view: FoldView, subsets: Subsets, outputs: np.ndarray, status: np.ndarray) -> None:
-        changes = subsets.changes
-        most = len(subsets.base) + (0 if subsets.removes else int(changes.sizes.max()))
-        _predict(
-            self._objective,
-            view,
-            subsets.base,
-            changes.starts,
-            changes.items,
-            subsets.removes,
-            most,
-            outputs,
-            status,
-        )
+        flat = subsets.base, subsets.changes.starts, subsets.changes.items, subsets.removes
+        _predict(self._objective, view, *flat, subsets.widest, outputs, status)

@@ -61,7 +61,7 @@ class ExactScorer:
             y, positive = data.y.reshape(data.n_rows, -1).T.astype(np.float64), 0
         else:
             y, positive = np.searchsorted(classes, data.y), positive_class(classes, self._recipe.metric)
-        weights = np.ones(data.n_rows) if data.weights is None else data.weights
+        weights = data.weights_or_ones
         folds = []
         for train, test in self._judge.folds:
             if kind.sorts_by_class:

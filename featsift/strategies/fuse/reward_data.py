@@ -71,7 +71,7 @@ def make_reward_data(
         units.starts,
         units.items,
         _targets(data, pool),
-        np.ones(len(pool)) if data.weights is None else data.weights[pool],
+        data.weights_or_ones[pool],
         strata.starts,
         strata.items,
         even_shares(
