@@ -5,7 +5,14 @@ import threading
 from contextlib import ExitStack
 from functools import lru_cache
 
+import joblib
 from threadpoolctl import ThreadpoolController
+
+
+def n_workers(n_jobs: int | None) -> int:
+    """As scikit-learn reads `n_jobs`. joblib's own answer is about processes, and is 1 inside a process pool."""
+    count = n_jobs or 1
+    return count if count > 0 else max(joblib.cpu_count() + 1 + count, 1)
 
 
 @lru_cache(maxsize=1)

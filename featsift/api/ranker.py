@@ -7,7 +7,6 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from joblib import effective_n_jobs
 from sklearn.base import is_classifier, is_regressor
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_random_state
@@ -19,6 +18,7 @@ from featsift.data.dataset import Dataset, Task, make_dataset
 from featsift.data.matrix import refuse_infinities, with_categories
 from featsift.data.sampling import even_sample
 from featsift.errors import InputError, listing
+from featsift.native_threads import n_workers
 from featsift.rankers import RANKERS, judge, sizes
 from featsift.rankers.protocol import Context, RankMethod, Scores
 from featsift.rankers.threads import workers
@@ -124,7 +124,7 @@ class Ranker(SelectorMixin, MethodSettings):
                 stacklevel=2,
             )
         wanted = min(int(self.k), data.n_features) if isinstance(self.k, Integral) else None
-        with workers(effective_n_jobs(self.n_jobs), self._seed()) as context:
+        with workers(n_workers(self.n_jobs), self._seed()) as context:
             scores = _score(method, data, replace(context, wanted=wanted))
             size = self._size(method, data, scores, context)
         self.scores_ = scores.values

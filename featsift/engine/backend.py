@@ -13,7 +13,7 @@ from featsift.engine.pool import Pool
 from featsift.engine.ray_session import ray_is_running, ray_session
 from featsift.engine.threads import ThreadPool
 from featsift.errors import InputError, RunError, suggestion
-from featsift.native_threads import SINGLE_BLAS
+from featsift.native_threads import SINGLE_BLAS, n_workers
 
 BACKENDS = ("auto", "threads", "ray")
 _RAY_START_SECONDS = 8.0
@@ -53,7 +53,7 @@ class Backend:
     ) -> None:
         self._backend, self._address, self._n_jobs, self._isolate = backend, address, n_jobs or 1, isolate
         self._cores = joblib.cpu_count()
-        self.n_local = self._n_jobs if self._n_jobs > 0 else max(self._cores + 1 + self._n_jobs, 1)
+        self.n_local = n_workers(n_jobs)
         self._stack = ExitStack()
         self._busy = self._computing = 0.0
 
