@@ -11,6 +11,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
+_FEWEST_TREES = 25
+
 
 def seeded(estimator: Any, seed: int) -> Any:
     """A clone whose unset `random_state`s, nested ones too, are `seed`."""
@@ -30,6 +32,17 @@ def single_threaded(estimator: Any) -> Any:
             owner = estimator.get_params().get(key.removesuffix("__n_jobs")) if "__" in key else estimator
             if value is not None or not type(owner).__module__.startswith("sklearn."):
                 estimator.set_params(**{key: 1})
+    return estimator
+
+
+def with_fewer_trees(estimator: Any) -> Any:
+    """A clone whose ensemble, if it is one, is a third as large. A sample of rows alone saves a tree little."""
+    estimator = clone(estimator)
+    last = final_step(estimator)
+    key = "max_iter" if type(last).__name__.startswith("HistGradientBoosting") else "n_estimators"
+    count = last.get_params().get(key)
+    if isinstance(count, int) and count > _FEWEST_TREES:
+        last.set_params(**{key: max(count // 3, _FEWEST_TREES)})
     return estimator
 
 

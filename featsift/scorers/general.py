@@ -13,7 +13,7 @@ from sklearn.metrics import check_scoring, make_scorer
 from featsift.data.dataset import Dataset
 from featsift.data.folds import Fold
 from featsift.data.matrix import take_columns, take_rows
-from featsift.scorers.estimators import clone_for_columns, weight_keyword
+from featsift.scorers.estimators import clone_for_columns, weight_keyword, with_fewer_trees
 from featsift.scorers.protocol import Effort, FoldScores, Judge, Subsets
 
 _TRACEBACK_FRAMES = 6
@@ -53,11 +53,15 @@ class GeneralScorer:
         self._weighs = data.weights is not None and takes_weights(self._scorer)
 
     def score(self, subsets: Subsets) -> FoldScores:
-        folds = self._judge.folds if subsets.effort is None else self._sampled_folds(subsets.effort)
+        estimator, folds, effort = self._judge.estimator, self._judge.folds, subsets.effort
+        if effort is not None:
+            is_sample = effort.n_rows < len(folds[-1][0]) // 2
+            estimator = with_fewer_trees(estimator) if is_sample else estimator
+            folds = self._sampled_folds(effort)
         scores = FoldScores(np.full((len(subsets), len(folds)), np.nan))
         for index in range(len(subsets)):
             try:
-                values = self._cross_validate(subsets[index], folds)
+                values = self._cross_validate(estimator, subsets[index], folds)
             except Exception as error:  # the user's model may raise anything
                 where = "".join(traceback.format_tb(error.__traceback__, -_TRACEBACK_FRAMES))
                 scores.errors[index] = f"{where}{type(error).__name__}: {' '.join(str(error).split())}"
@@ -68,16 +72,14 @@ class GeneralScorer:
                 scores.errors[index] = "The score was NaN or infinite."
         return scores
 
-    def _cross_validate(self, columns: np.ndarray, folds: list[Fold]) -> np.ndarray:
+    def _cross_validate(self, estimator: Any, columns: np.ndarray, folds: list[Fold]) -> np.ndarray:
         data = self._data
         X: Any = take_columns(data.X, columns) if len(columns) else np.zeros((data.n_rows, 1))
         X = X.tocsr() if sparse.issparse(X) else X
         values = np.empty(len(folds))
         for number, (train, test) in enumerate(folds):
             model = (
-                clone_for_columns(self._judge.estimator, columns, data.names)
-                if len(columns)
-                else featureless_model(data)
+                clone_for_columns(estimator, columns, data.names) if len(columns) else featureless_model(data)
             )
             fit_weights, score_weights = {}, {}
             if data.weights is not None:

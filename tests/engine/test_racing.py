@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
 
 from featsift import FeatureSearch
 from tests.api.tables import chosen, planted
@@ -40,6 +42,20 @@ def test_racing_finds_the_same_columns_with_less_fitting_and_scores_them_in_full
 )
 def test_other_searches_race_to_the_planted_columns(strategy):
     assert chosen(run(*planted(200, 8), strategy, cv=3)[0]) == [3, 4]
+
+
+def test_only_the_trial_on_a_sample_has_fewer_trees(monkeypatch):
+    fits, fit = set(), HistGradientBoostingRegressor.fit
+
+    def noted(model, X, y):
+        fits.add((len(y), model.max_iter))
+        return fit(model, X, y)
+
+    monkeypatch.setattr(HistGradientBoostingRegressor, "fit", noted)
+    model = make_pipeline(HistGradientBoostingRegressor(max_iter=90, max_leaf_nodes=2))
+    found = FeatureSearch(model, "forward", n_features=2, cv=2, racing=True, backend="threads")
+    assert chosen(found.fit(*planted(10_000, 8))) == [3, 4]
+    assert fits == {(2000, 30), (5000, 90)}
 
 
 def test_a_race_does_not_depend_on_the_workers():
