@@ -26,6 +26,7 @@ from featsift.data.dataset import make_dataset
 from featsift.data.folds import make_folds
 from featsift.data.ragged import Ragged
 from featsift.scorers.choice import choose_scorer
+from featsift.scorers.exact import neighbour_scan
 from featsift.scorers.exact import scorer as exact_scorer
 from featsift.scorers.exact.columns import exp_of_negative
 from featsift.scorers.general import GeneralScorer
@@ -158,7 +159,9 @@ def test_a_score_does_not_depend_on_the_cut_or_the_layout(estimator, monkeypatch
             np.testing.assert_array_equal(singly, whole)
 
 
-def test_equally_distant_neighbours_are_the_earliest_rows(no_fallback):
+@pytest.mark.parametrize("fewest_sorted", [1, 2048])
+def test_equally_distant_neighbours_are_the_earliest_rows(no_fallback, monkeypatch, fewest_sorted):
+    monkeypatch.setattr(neighbour_scan, "_FEWEST_SORTED", fewest_sorted)
     rng = np.random.default_rng(0)
     X, y = rng.integers(0, 2, (80, 7)).astype(float), rng.normal(size=80)
     fold = (np.arange(64), np.arange(64, 80))

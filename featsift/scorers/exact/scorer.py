@@ -18,9 +18,7 @@ from featsift.scorers.protocol import FoldScores, Judge, Subsets
 
 # A design this small is converted once; of a larger one, each task converts only the columns it needs.
 _KEPT_CELLS = 4_000_000
-# The most design cells in a subset, and the most that a run of candidates and their outputs may add.
-_MOST_CELLS = 60_000_000
-_CHUNK_CELLS = 4_000_000
+_MOST_CELLS = 60_000_000  # of a subset's design
 
 
 @dataclass(frozen=True)
@@ -99,7 +97,7 @@ class ExactScorer:
         model = self._folds[0].model
         usable = np.flatnonzero(~empty & (widths <= min(model.most_columns, _MOST_CELLS // n_rows)))
         costs = n_rows * (sizes[usable] + model.n_outputs)
-        for chunk in np.split(usable, np.flatnonzero(np.diff(np.cumsum(costs) // _CHUNK_CELLS)) + 1):
+        for chunk in np.split(usable, np.flatnonzero(np.diff(np.cumsum(costs) // model.chunk_cells)) + 1):
             if len(chunk):
                 part = replace(subsets, base=base, changes=changes.take(chunk))
                 values[chunk], status[chunk] = self._cross_validate(part)
