@@ -9,6 +9,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import scale
@@ -34,7 +35,7 @@ MODELS = {
 
 
 def madelon(folder):
-    """Standardised, with its whole numbers jittered so that no distances tie and both sides must agree."""
+    """Standardised, with its whole numbers jittered so that no distances tie."""
     X, y = load(folder, "madelon_train")
     return scale(X + np.random.default_rng(0).uniform(-0.5, 0.5, X.shape)), y
 
@@ -54,9 +55,13 @@ def forward(name, folder):
     FeatureSearch(model, "forward", n_features=2).fit(X[:300, :60], y[:300])  # loads the kernels
     our_seconds = seconds(lambda: ours.fit(X, y), 1 if name in ("svc", "tree") else 5)[0]
     same = (ours.get_support() == theirs.get_support()).all()
+    their_score = cross_val_score(model, theirs.transform(X), y).mean()
+    answer = (
+        "the same columns" if same else f"other columns, scoring {ours.score_:.4f} to its {their_score:.4f}"
+    )
     print(
         f"{name}, {steps} steps, {ours.scorer_name_}: {our_seconds:.3f} s; peer (n_jobs={n_jobs}): "
-        f"{peer_seconds:.1f} s; {peer_seconds / our_seconds:,.1f} times; {'the same' if same else 'other'} columns",
+        f"{peer_seconds:.1f} s; {peer_seconds / our_seconds:,.1f} times; {answer}",
         flush=True,
     )
     return peer_seconds / our_seconds
