@@ -1,10 +1,20 @@
 """The base of every strategy, ranker and reducer method: typed settings, checked when given."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from featsift.errors import InputError, suggestion
+
+
+def _count_or_share(step: float) -> float:
+    if step > 1 and step % 1:
+        raise ValueError("Give a whole number of features, or a share below 1")
+    return step
+
+
+# How many features an elimination drops at once.
+Step = Annotated[float, Field(gt=0, allow_inf_nan=False), AfterValidator(_count_or_share)]
 
 
 class Settings(BaseModel):

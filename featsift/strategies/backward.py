@@ -1,8 +1,8 @@
 """Sequential backward elimination."""
 
 import numpy as np
-from pydantic import Field, field_validator
 
+from featsift.settings import Step
 from featsift.strategies.protocol import Batch, Problem, Search, Strategy
 from featsift.strategies.steps import Move, advance, floor, leap, scored, winner
 
@@ -16,14 +16,7 @@ class Backward(Strategy):
         How many features a step drops; below 1, that share of those that are left.
     """
 
-    step: float = Field(1, gt=0, allow_inf_nan=False)
-
-    @field_validator("step")
-    @classmethod
-    def _count_or_share(cls, step: float) -> float:
-        if step > 1 and step % 1:
-            raise ValueError("Give a whole number of features, or a share below 1")
-        return step
+    step: Step = 1
 
     def expected_evals(self, problem: Problem) -> int:
         size, total = problem.space.n_units, 1

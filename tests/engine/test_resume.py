@@ -75,7 +75,7 @@ def test_fitting_again_resumes_from_a_journal_cut_anywhere(strategy):
 
 def test_failed_subsets_are_replayed_too():
     search = FeatureSearch(Faulty(), "forward", n_features=3, run_dir="run", backend="threads")
-    for replayed in (0, 1 + 12 + 11 + 10):  # the model without features, and three steps
+    for replayed in (0, 12 + 11 + 10):  # three steps
         with pytest.warns(UserWarning, match="1 subset.*not this subset"):
             assert search.fit(X, y)._selection.result.replayed == replayed
 

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from featsift.rankers.embedded.base import Embedded
 from featsift.rankers.embedded.design import Design
 from featsift.rankers.protocol import Context, Scores
+from featsift.settings import Step
 
 # From the design columns that are left to the importance of each of their features, in order.
 Importance = Callable[[np.ndarray], np.ndarray]
@@ -25,14 +26,7 @@ class Elimination(Embedded):
     narrow: ClassVar[int]
 
     C: float = Field(1.0, gt=0, allow_inf_nan=False)
-    step: float | None = Field(None, gt=0, allow_inf_nan=False)
-
-    @field_validator("step")
-    @classmethod
-    def _count_or_share(cls, step: float | None) -> float | None:
-        if step is not None and step > 1 and step != int(step):
-            raise ValueError("give a whole number of features, or a share below 1")
-        return step
+    step: Step | None = None
 
     @abstractmethod
     def importance(self, design: Design, context: Context) -> Importance: ...

@@ -35,6 +35,15 @@ def test_slopes_are_those_of_kernel_ridges_objective():
     np.testing.assert_allclose(2 * scale_slopes(X, rbf_kernel(X, gamma=0.25), Y, costs), falls, rtol=1e-5)
 
 
+@pytest.mark.parametrize("k", [1, 2, 3])
+@pytest.mark.parametrize("seed", range(5))
+def test_elimination_ends_with_the_causes_and_not_with_noise(k, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(150, 14))
+    y = X[:, -k:].sum(axis=1) + 0.8 * rng.normal(size=150) > 0
+    assert Ranker("kernel-ridge-rfe", k=k).fit(X, y).get_support()[-k:].all()
+
+
 @both
 @pytest.mark.parametrize("classes", [True, False])
 def test_a_ring_is_found_in_a_tall_table(method, classes):
