@@ -16,7 +16,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import run, seconds
-from featsift.scorers.model_names import MODELS
+from featsift.models import MODELS
 
 PLANTED = {"x7", "x23", "x151"}
 

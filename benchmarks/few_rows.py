@@ -21,7 +21,7 @@ from benchmarks import cohorts
 from benchmarks.common import cpu_seconds
 from featsift import FeatureSearch
 from featsift.data.target import survival_values
-from featsift.scorers.cox import Cox
+from featsift.models.cox import Cox
 
 RATE, NEW_ROWS = 0.1, 2000
 OTHERS = {

@@ -25,6 +25,7 @@ from featsift.engine.backends.pool import Worker
 from featsift.engine.backends.ray_pool import RayPool
 from featsift.engine.backends.ray_session import ray_session
 from featsift.engine.worker import ItemTask
+from featsift.store.result import Result
 from featsift.strategies import FUSE
 from featsift.strategies.fuse import schedule, strategy
 from featsift.strategies.fuse.outputs import effect_scores
@@ -33,7 +34,6 @@ from featsift.strategies.fuse.summary import Summary
 from featsift.strategies.fuse.tree import new_rave
 from featsift.strategies.protocol import WorkContext
 from featsift.strategies.space import make_space
-from featsift.workflow.result import Result
 
 NETWORK_BYTES_A_SECOND = 10e9 / 8
 

@@ -20,11 +20,11 @@ from benchmarks.common import run
 from benchmarks.fuse_scaling import fuse_actors, fuse_limit, fuse_memory
 from featsift import FeatureSearch
 from featsift.engine.dispatch import _LONGEST_TASK_SECONDS
-from featsift.engine.journal import Journal
 from featsift.scorers.choice import ScorerChoice
 from featsift.scorers.protocol import FoldScores, Subsets
+from featsift.store.journal import Journal
+from featsift.store.result import Result
 from featsift.workflow import run as running
-from featsift.workflow.result import Result
 
 SLEEP_SECONDS = 0.05
 ACTORS = 32  # each needs some 250 MB

@@ -13,7 +13,7 @@ from sksurv.util import Surv
 
 from benchmarks.common import cpu_seconds, run
 from featsift import FeatureSearch
-from featsift.scorers.cox import Cox
+from featsift.models.cox import Cox
 
 COHORTS = ("mcl", "nsbcd")
 

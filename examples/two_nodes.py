@@ -21,7 +21,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from featsift.data.planted import planted_table
-from featsift.jit import cache_root
+from featsift.kernels.jit import cache_root
 
 # Only the driver can import this module; featsift sends it to the workers.
 MODEL = """

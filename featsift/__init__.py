@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from featsift.store.migrate import find_old_modules
 from featsift.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ _HOMES = {
     "compare": "api.assess",
     "load_run": "api.loading",
 }
+
+find_old_modules()  # which pickles and stored models name
 
 
 def __getattr__(name: str) -> Any:

@@ -12,6 +12,10 @@ class RunError(RuntimeError):
     """A run cannot go on for a reason outside its input, such as a full disk; the exit status is 1."""
 
 
+def one_line(error: BaseException) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())}"
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
     """Quote the first few items: a table may have 100,000 columns."""
     every = list(items)

@@ -1,9 +1,12 @@
-"""Holding BLAS and OpenMP to one thread each, so that N workers use N cores and sums keep their order."""
+"""The threads of native libraries. BLAS and OpenMP get one each, so that sums keep their order."""
 
 import sys
 import threading
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
+from typing import Any
+from weakref import WeakSet
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -46,3 +49,33 @@ class _SingleBlas:
 
 
 SINGLE_BLAS = _SingleBlas()
+
+
+class _BoosterThreads:
+    """How many threads of its own a boosting library may use now.
+
+    LightGBM keeps that number once for the process, and sizes its buffers by it. So work that overlaps must agree:
+    the first to begin decides, and the number holds until the last has ended.
+    """
+
+    def __init__(self) -> None:
+        self.count, self._users, self._lock = 1, 0, threading.Lock()
+        self.widened: WeakSet[Any] = WeakSet()  # fitted models that go back to one thread then
+
+    @contextmanager
+    def offering(self, count: int) -> Iterator[None]:
+        with self._lock:
+            self.count = self.count if self._users else count
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self.count = 1
+                    while self.widened:
+                        self.widened.pop().set_params(n_jobs=1)
+
+
+BOOSTER_THREADS = _BoosterThreads()

@@ -3,7 +3,7 @@
 import errno
 import re
 
-from featsift.errors import InputError, RunError
+from featsift.errors import InputError, RunError, one_line
 
 MEMORY, DISK, TIME = "memory", "disk space", "time"
 
@@ -40,7 +40,7 @@ def shortage_behind(error: BaseException | None) -> Shortage | None:
     while error is not None and error not in seen:
         if isinstance(error, Shortage):
             return error
-        line = " ".join(f"{type(error).__name__}: {error}".split())
+        line = one_line(error).strip()
         is_ours = isinstance(error, InputError | RunError)  # explained already
         if not is_ours and (what := _by_class(error) or shortage_in(line)):
             return Shortage(what, line[:300].removesuffix(":"))

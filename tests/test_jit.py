@@ -7,7 +7,7 @@ import pytest
 
 SOURCE = """
 import numpy as np
-from featsift.jit import inner_kernel, kernel
+from featsift.kernels.jit import inner_kernel, kernel
 
 @inner_kernel
 def scaled(value, factor):

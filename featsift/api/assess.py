@@ -13,12 +13,13 @@ from sklearn.base import clone
 from featsift.api.display import HeldOut
 from featsift.api.preparing import plain_table, prepare_run
 from featsift.api.search import FeatureSearch
+from featsift.assessment.holdout import HeldOutRows, with_other_rows
+from featsift.assessment.splits import OuterFolds
 from featsift.data.dataset import Dataset, make_dataset
 from featsift.errors import InputError, listing
-from featsift.workflow.assessment import Nested
+from featsift.store.run_folder import RESULT
+from featsift.workflow.assessing import Holdout, Nested
 from featsift.workflow.comparison import Comparison
-from featsift.workflow.holdout import Holdout, Split, with_other_rows
-from featsift.workflow.run_folder import RESULT
 
 
 def assess(
@@ -67,19 +68,21 @@ def assess(
     {'bmi': 1.0, 's5': 1.0}
     """
     run = prepare_run(_checked(search, "assess"), X, y, groups, sample_weight, time)
+    if run.restart_note:
+        warnings.warn(run.restart_note, stacklevel=2)
     if holdout is not None:
         if repeats != 1 or permutations:
             raise InputError(
                 "repeats and permutations belong to outer folds, which holdout replaces. Drop one."
             )
-        assessment = Holdout(run, _split(run.table, holdout), timed=False)
+        assessment = Holdout(run, _held_out_rows(run.table, holdout), timed=False)
         with run.open():
             deadline = run.config.max_time and monotonic() + run.config.max_time
             held_out = run.select(deadline, assessment, explains=run.folder.durable).held_out
         if held_out is None:
             raise KeyboardInterrupt
         return HeldOut(**dict(held_out))
-    nested = Nested(run, cv, repeats, permutations)
+    nested = Nested(run, OuterFolds(cv, repeats, permutations))
     with run.open():
         held_out = nested.execute(seconds_each=run.config.max_time)
         assert held_out is not None  # there is no deadline
@@ -138,7 +141,7 @@ def compare(
     }
     comparison = Comparison()
     cv = list(cv) if isinstance(cv, Iterable) and not isinstance(cv, str) else cv  # each search uses it
-    comparison.assess(runs, cv, repeats, permutations)
+    comparison.assess(runs, OuterFolds(cv, repeats, permutations))
     for name, reason in comparison.refusals.items():
         warnings.warn(f"{name} did not run: {reason}", stacklevel=2)
     return comparison
@@ -152,7 +155,7 @@ def _checked(search: Any, function: str) -> FeatureSearch:
     return search
 
 
-def _split(data: Dataset, holdout: Any) -> Split:
+def _held_out_rows(data: Dataset, holdout: Any) -> HeldOutRows:
     if not isinstance(holdout, tuple | list) or len(holdout) not in (2, 3):
         raise InputError("holdout must be the held-out rows as (X, y), or (X, y, sample_weight).")
     X, y, weights = (*holdout, None)[:3]

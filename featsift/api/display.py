@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from featsift.workflow import result
+from featsift.store import result
 
 
 class ShownSearch:

@@ -5,8 +5,8 @@ from os import PathLike, fspath
 import numpy as np
 
 from featsift.api.search import FeatureSearch
+from featsift.store.run_folder import RunFolder
 from featsift.workflow.final_model import load_final_model
-from featsift.workflow.run_folder import RunFolder
 from featsift.workflow.stored_run import load_selection, stored_parameters
 
 

@@ -19,15 +19,14 @@ from featsift.api.predicting import Predicting
 from featsift.api.preparing import ProgressPrinter, plain_table, prepare_run
 from featsift.data.matrix import as_matrix, take_columns, with_categories
 from featsift.data.selecting import select_columns, select_named, text_labels
-from featsift.engine.archive import read_archive
-from featsift.engine.search import ARCHIVE
 from featsift.errors import InputError
-from featsift.scorers.estimators import fresh_copy, needs_finite_numbers
+from featsift.models.adapters.estimators import fresh_copy, needs_finite_numbers
+from featsift.store.archive import ARCHIVE, read_archive
+from featsift.store.result import Result
+from featsift.store.run_folder import RunFolder
 from featsift.workflow.config import SearchConfig
 from featsift.workflow.final_model import fit_final_model
-from featsift.workflow.result import Result
 from featsift.workflow.run import Run
-from featsift.workflow.run_folder import RunFolder
 from featsift.workflow.selection import Selection
 from featsift.workflow.validation import is_named, needs_target
 
@@ -38,8 +37,8 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
     Parameters
     ----------
     estimator : estimator or str, default=None
-        Any scikit-learn estimator or Pipeline, or a name from `featsift methods`. None means "auto" if the
-        strategy is "auto", and otherwise "knn".
+        Any scikit-learn estimator or Pipeline, or a name from `featsift methods`. None means "auto", which
+        chooses a named model from the table's shape and a quick trial.
     strategy : str or object from `featsift.strategies`, default="auto"
         How to search. "auto" makes a plan from the table's shape and the model's class.
     stages : transformer, Pipeline or FeatureUnion, default=None

@@ -1,15 +1,15 @@
 """Carrying out `compare`."""
 
 import json
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from featsift.assessment.splits import OuterFolds
 from featsift.cli.command import say
 from featsift.cli.option_sets import Where
-from featsift.cli.preparing import prepare, shuffles, usual_model
+from featsift.cli.preparing import prepare, shuffles
 from featsift.cli.progress import showing_progress
 from featsift.cli.request import Request
 from featsift.cli.selecting import held_out_object, new_run_path
@@ -27,8 +27,6 @@ _PAGE = "compare.html"
 def compare_methods(
     request: Request, where: Where, methods: list[str], out: str | None, as_json: bool
 ) -> str:
-    if request.model.model is None and methods != ["auto"]:  # one model for all, as without the strategy auto
-        request = replace(request, model=replace(request.model, model=usual_model(request)))
     table, config = prepare(request, where)
     page = None if out is None else _page_path(Path(out))
     shuffled = shuffles(request, table)
@@ -43,7 +41,7 @@ def compare_methods(
     comparison, model = Comparison(), request.model
     try:
         with showing_progress() as display:
-            comparison.assess(runs, model.outer_cv, model.repeats, model.permutations, display)
+            comparison.assess(runs, OuterFolds(model.outer_cv, model.repeats, model.permutations), display)
     except KeyboardInterrupt:
         left = [name for name in methods if name not in comparison.results | comparison.refusals]
         say("Interrupted", f"not assessed: {', '.join(left) or 'none'}. A comparison cannot be resumed.")

@@ -43,7 +43,7 @@ def model_options(
         option(
             "Model and score",
             "NAME",
-            "A name from `featsift methods`, or module:object. Default: auto with the strategy auto, otherwise knn.",
+            "A name from `featsift methods`, or module:object. Default: auto.",
         ),
     ] = None,
     scoring: Annotated[

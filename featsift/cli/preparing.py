@@ -1,4 +1,4 @@
-"""From a request to a table, its SearchConfig and its held-out rows."""
+"""From a request to a table and its SearchConfig."""
 
 import os
 import sys
@@ -11,21 +11,16 @@ from featsift.cli import specs
 from featsift.cli.command import say
 from featsift.cli.option_sets import Where
 from featsift.cli.request import Request
-from featsift.cli.streaming import Streaming
 from featsift.data.folds import ordered_by_target
-from featsift.data.matrix import take_rows
 from featsift.errors import InputError
-from featsift.io.limits import TooLarge
-from featsift.io.names import Names
-from featsift.io.readers.formats import is_parquet
 from featsift.io.source import TableSource
-from featsift.io.table import Table, load_features, load_groups, load_table
-from featsift.io.trust import check_object, is_within
-from featsift.scorers.model_names import MODELS
+from featsift.io.table import Table, load_table
+from featsift.models import MODELS
+from featsift.store.run_folder import RunFolder
+from featsift.store.trust import check_object, is_within
 from featsift.strategies import STRATEGIES
 from featsift.workflow.config import SearchConfig
-from featsift.workflow.holdout import Split, split_by_time, with_other_rows
-from featsift.workflow.run_folder import RunFolder
+from featsift.workflow.loading import Loader
 from featsift.workflow.validation import make_model, stated_task
 
 
@@ -48,7 +43,6 @@ def stored_request(run: str) -> Request:
         )
     try:
         request = Request.from_json(description["request"])
-        request = replace(request, source=replace(request.source, format_1=description["format"] == 1))
         if newer := request.config.keys() - SearchConfig.model_fields:
             raise KeyError(*newer)
     except (TypeError, KeyError) as error:
@@ -78,13 +72,8 @@ def source_of(request: Request) -> TableSource:
     return replace(request.source, categorical=(*request.source.categorical, *keys))
 
 
-def usual_model(request: Request) -> str:
-    """For a command that names none, and cannot leave the choice to "auto"."""
-    return "cox" if request.source.event else "knn"
-
-
 def prepare(
-    request: Request, where: Where, run_dir: Any = None, streaming: Streaming | None = None
+    request: Request, where: Where, run_dir: Any = None, loader: Loader | None = None
 ) -> tuple[Table, SearchConfig]:
     """Options that do not need the table are checked before it is read."""
     if sum(map(bool, (request.assess, request.holdout, request.holdout_from))) > 1:
@@ -93,11 +82,11 @@ def prepare(
     for_model = {
         key.removeprefix("model."): settings.pop(key) for key in list(settings) if key.startswith("model.")
     }
-    name = request.model.model or (usual_model(request) if for_model else None)
+    name = request.model.model
     model = specs.load_object(name, "--model") if name and ":" in name else name
-    if model == "auto" and for_model:
+    if model in (None, "auto") and for_model:
         raise InputError(
-            f"--set model.{next(iter(for_model))} needs to know the model. Name one with --model."
+            f"--set model.{next(iter(for_model))} needs to know the model. Name one, such as --model knn."
         )
     if isinstance(model, str) and model != "auto":
         MODELS.load(model)
@@ -117,9 +106,7 @@ def prepare(
     source = source_of(request)
     source = replace(source, task=source.task or stated_task(model, request.model.scoring))
     keys = specs.key_columns(request.stages)
-    table = _aloud(
-        streaming.load(source, keys, config, model) if streaming else load_table(source, keys=keys)
-    )
+    table = _aloud(loader.load(source, keys, config, model) if loader else load_table(source, keys=keys))
     from_table = {
         "estimator": make_model(model, table.data, for_model) if for_model else model,
         "scoring": request.model.scoring or table.data.target.default_scoring,
@@ -127,9 +114,8 @@ def prepare(
     }
     if request.feature_groups:
         groups = specs.read_feature_groups(request.feature_groups, table)
-        from_table["feature_groups"] = (
-            groups if request.costs else list(groups.values())
-        )  # as format 1 has it
+        # Only costs go by the groups' names.
+        from_table["feature_groups"] = groups if request.costs else list(groups.values())
     elif request.bands:
         from_table["feature_groups"] = specs.make_bands(request.bands, table)
     if request.costs:
@@ -139,43 +125,12 @@ def prepare(
 
 def shuffles(request: Request, table: Table) -> bool:
     """Whether the folds must shuffle the rows, which goes into the table's notes."""
-    if request.source.format_1 or not ordered_by_target(request.model.cv, table.data):
+    if not ordered_by_target(request.model.cv, table.data):
         return False
     table.notes.append(
         "The rows are ordered by the target, so the folds are shuffled. If that order is one of time, give --time."
     )
     return True
-
-
-def held_out_rows(request: Request, table: Table, is_sample: bool = False) -> Split | None:
-    """None if there are none, or if they are to be streamed: the table `is_sample`, or they are too many."""
-    if not request.holdout:
-        return (
-            split_by_time(table.data, request.holdout_from)._replace(positions=table.rows)
-            if request.holdout_from and not is_sample
-            else None
-        )
-    if os.path.realpath(request.holdout) == os.path.realpath(request.source.path):
-        raise InputError(
-            "--holdout is the table that is searched. Give a file of other rows, or use --assess."
-        )
-    source = replace(source_of(request), path=request.holdout, task=table.data.task)
-    if source.labels and not source.key:
-        raise InputError("--holdout needs the target in its own file, or --labels joined by --key.")
-    if is_sample and is_parquet(source):
-        return None
-    try:
-        other = load_table(
-            replace(source, group=None, time=None, include=(), exclude=(), categorical=(), numeric=())
-        )
-        X = take_rows(load_features(source, table.kinds)[0], other.rows)
-        group = Names([*other.kinds, *other.set_aside]).alike(source.group) if source.group else []
-        groups = load_groups(source, group[0]).iloc[other.rows] if group else None
-    except TooLarge:
-        if is_parquet(source):
-            return None
-        raise
-    return with_other_rows(table.data, X, other.data.y, other.data.weights, groups, other.rows)
 
 
 def _strategy(name: str, settings: dict[str, Any]) -> Any:

@@ -54,7 +54,7 @@ def compare(
 def report(run: RunArgument, trust: Trust = False) -> str:
     """Write a run's report: one HTML file that opens offline."""
     from featsift.report.page import REPORT, report_page, write_page
-    from featsift.workflow.run_folder import RunFolder
+    from featsift.store.run_folder import RunFolder
 
     write_page(report_page(RunFolder(run).result()), RunFolder(run).own_file(REPORT))
     return printable(str(Path(run, REPORT)))

@@ -64,5 +64,4 @@ class Request:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Request":
         rest = dict(stored)
-        model = rest.pop("judging" if "judging" in rest else "model")  # format 1's word
-        return cls.of(TableSource(**rest.pop("source")), ModelOptions(**model), **rest)
+        return cls.of(TableSource(**rest.pop("source")), ModelOptions(**rest.pop("model")), **rest)

@@ -150,7 +150,7 @@ def resume(
 
 def status(run: RunArgument, trust: Trust = False, as_json: AsJson = False) -> str:
     """Say how far a run has come, also while it runs."""
-    from featsift.workflow.run_folder import RunFolder
+    from featsift.store.run_folder import RunFolder
 
     state = RunFolder(run).status()
     if as_json:

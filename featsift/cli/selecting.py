@@ -8,23 +8,25 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from featsift.assessment.holdout import HeldOutRows
+from featsift.assessment.splits import OuterFolds
 from featsift.cli import started
 from featsift.cli.command import say
 from featsift.cli.option_sets import Where
-from featsift.cli.preparing import held_out_rows, prepare, shuffles, source_of
+from featsift.cli.preparing import prepare, shuffles, source_of
 from featsift.cli.progress import showing_progress
 from featsift.cli.request import Request
-from featsift.cli.streaming import Streaming
 from featsift.engine.streaming import Streamer
 from featsift.errors import InputError, RunError
 from featsift.io.writing import disk_fault
 from featsift.printing import command_line, printable, without_credentials
 from featsift.report.page import REPORT, report_page, write_page
 from featsift.report.terminal import summary
-from featsift.workflow.assessment import Nested
-from featsift.workflow.holdout import Holdout
-from featsift.workflow.result import HeldOut, Result
-from featsift.workflow.run import Assessment, Run
+from featsift.store.result import HeldOut, Result
+from featsift.workflow.assessing import Assessment, Holdout, Nested
+from featsift.workflow.loading import Loader
+from featsift.workflow.run import Run
+from featsift.workflow.streamed import StreamedHoldout, StreamedRows
 
 RUNS = Path("featsift-runs")
 _REPORT_SECONDS = 2.0  # kept back from a time limit
@@ -47,32 +49,48 @@ def new_run_path() -> Path:
 
 def carry_out(request: Request, where: Where, path: Path | None, as_json: bool, trust: bool = False) -> str:
     with Streamer(where.backend, where.address, where.jobs) as streamer:
-        return _carry_out(request, where, path, as_json, trust, Streaming(request, streamer))
+        began, loader = started(), Loader(streamer, request.holdout, request.holdout_from)
+        run, assessment = _prepared(request, where, path, loader)
+        run.folder.trust = trust
+        return _carry_out(run, assessment, request, where, path, as_json, began)
 
 
-def _carry_out(
-    request: Request, where: Where, path: Path | None, as_json: bool, trust: bool, streaming: Streaming
-) -> str:
-    began = started()
-    table, config = prepare(request, where, path, streaming)
-    split, model = held_out_rows(request, table, is_sample=bool(streaming.size)), request.model
+def _prepared(
+    request: Request, where: Where, path: Path | None, loader: Loader
+) -> tuple[Run, Assessment | None]:
+    table, config = prepare(request, where, path, loader)
+    rows, model = loader.held_out(table, source_of(request), config.stages), request.model
+    searched, notes = (rows.searched, rows.notes) if isinstance(rows, HeldOutRows) else (table.data, [])
     run = Run(
         config,
-        table.data.rows(split.fold[0]) if split and request.holdout_from else table.data,
+        searched,
         shuffles=shuffles(request, table),
+        stored={"request": request.to_json(), "columns": table.kinds, "streamed": loader.size},
+        assessed=bool(request.assess or rows),
         target=table.target,
         set_aside=table.set_aside,
         command=request.words,
         warnings=list(map(without_credentials, table.warnings)),
-        notes=list(map(without_credentials, [*table.notes, *(split.notes if split else ())])),
+        notes=list(map(without_credentials, [*table.notes, *notes])),
+        rows=loader.n_rows or searched.n_rows,
     )
-    run.known |= {"rows": streaming.n_rows} if streaming.size else {}
-    run.folder.trust = trust
-    assessment: Assessment | None = Holdout(run, split) if split else None
-    if not split and (request.holdout or request.holdout_from):
-        assessment = streaming.holdout(run, table, source_of(request))
     if request.assess:
-        assessment = Nested(run, model.outer_cv, model.repeats, model.permutations, positions=table.rows)
+        return run, Nested(
+            run, OuterFolds(model.outer_cv, model.repeats, model.permutations), positions=table.rows
+        )
+    return run, StreamedHoldout(run, rows) if isinstance(rows, StreamedRows) else rows and Holdout(run, rows)
+
+
+def _carry_out(
+    run: Run,
+    assessment: Assessment | None,
+    request: Request,
+    where: Where,
+    path: Path | None,
+    as_json: bool,
+    began: float,
+) -> str:
+    config = run.config
     deadline = None
     if config.max_time is not None:
         deadline = began + config.max_time - request.report * min(_REPORT_SECONDS, config.max_time / 5)
@@ -82,13 +100,7 @@ def _carry_out(
     try:
         with (
             showing_progress(config.scoring, deadline) as display,
-            run.open(
-                None if run.folder.durable else path,
-                display,
-                request=request.to_json(),
-                columns=table.kinds,
-                streamed=streaming.size,
-            ),
+            run.open(None if run.folder.durable else path, display),
         ):
             result = run.select(deadline, assessment)
         if result.stop_reason == "interrupted":

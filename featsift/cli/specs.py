@@ -16,11 +16,11 @@ from featsift.errors import InputError, suggestion
 from featsift.io.names import Names, lines_of
 from featsift.io.source import TableSource
 from featsift.io.table import Table, load_table
+from featsift.models.adapters.estimators import fresh_copy
 from featsift.rankers import RANKERS
 from featsift.rankers.ranker import Ranker
 from featsift.reducers import REDUCERS
 from featsift.reducers.reducer import Reducer
-from featsift.scorers.estimators import fresh_copy
 
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 # Settings that name columns stay text, even "1100.0".

@@ -4,13 +4,13 @@ import json
 
 from featsift.cli.option_sets import AsJson
 from featsift.errors import RunError
+from featsift.models import MODELS
 from featsift.rankers import RANKERS
 from featsift.reducers import REDUCERS
-from featsift.scorers.model_names import MODELS
 from featsift.strategies import STRATEGIES
 
 _AUTO = {"auto": "A plan made from the table's shape and the model. The default."}
-_AUTO_MODEL = {"auto": "Linear, k-NN or boosting, by a quick trial. The default with the strategy auto."}
+_AUTO_MODEL = {"auto": "Linear, k-NN or boosting, by a quick trial. The default."}
 _HEADINGS = {
     "strategies": "Strategies (select --strategy NAME)",
     "rankers": "Rankers (rank --method NAME, or select --stage NAME:k=100)",
@@ -39,7 +39,6 @@ def demo() -> str:
     """Search a built-in table with a planted answer, and show that it is found."""
     from featsift.api.preparing import prepare_run
     from featsift.api.search import FeatureSearch
-    from featsift.cli.precompiling import precompiling_scorer
     from featsift.cli.progress import showing_progress
     from featsift.data.planted import PLANTED, planted_table
     from featsift.report.terminal import summary
@@ -49,8 +48,8 @@ def demo() -> str:
         f"A made-up table of {len(X):,} rows and {X.shape[1]} columns. The class depends on {', '.join(PLANTED)},\n"
         "and only on all three together, so no test of single columns or pairs can find them.\n"
     )
-    run = prepare_run(FeatureSearch(strategy="fuse", max_evals=30_000), X, y)
-    with precompiling_scorer(), showing_progress("roc_auc") as display, run.open(observer=display):
+    run = prepare_run(FeatureSearch("knn", "fuse", max_evals=30_000), X, y)
+    with showing_progress("roc_auc") as display, run.open(observer=display):
         result = run.select(explains=False)
     if result.stop_reason == "interrupted":
         raise KeyboardInterrupt

@@ -7,7 +7,6 @@ from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.data.matrix import take_rows
 from featsift.data.sampling import codes_of
-from featsift.data.target import SurvivalTarget
 
 _SAMPLE_ROWS = 2000
 _CHUNK = 2000
@@ -21,9 +20,8 @@ def correlations(data: Dataset, columns: np.ndarray, others: np.ndarray) -> np.n
     """
     rows = np.linspace(0, data.n_rows - 1, min(data.n_rows, _SAMPLE_ROWS)).astype(np.int64)
     encoding = Encoding(take_rows(data.X, rows))
-    y = data.target
-    values = y.martingale_residuals() if isinstance(y, SurvivalTarget) else y.values.reshape(len(y), -1)[:, 0]
-    target = codes_of(values[rows])
+    y = data.target.outcomes() if data.y.dtype.names else data.y.reshape(data.n_rows, -1)
+    target = codes_of(y[rows, 0])
     own = _unit_vectors(encoding, columns, target)
     if sparse.issparse(encoding.X):
         return _with_sparse(own, encoding.X[:, others])

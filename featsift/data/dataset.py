@@ -40,8 +40,12 @@ class Dataset:
         return len(self.names)
 
     @property
-    def classes(self) -> np.ndarray | None:
+    def classes(self) -> np.ndarray:
         return self.target.classes
+
+    @property
+    def strata(self) -> np.ndarray:
+        return self.target.strata
 
     @property
     def weights_or_ones(self) -> np.ndarray:

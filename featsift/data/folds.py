@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 from scipy import stats
 from sklearn.model_selection import (
-    GroupKFold,
-    KFold,
     RepeatedStratifiedKFold,
     StratifiedGroupKFold,
     StratifiedKFold,
@@ -18,10 +16,8 @@ from sklearn.model_selection import (
 )
 
 from featsift.data.dataset import Dataset
-from featsift.data.target import SurvivalTarget
-from featsift.errors import InputError, listing
-
-Fold = tuple[np.ndarray, np.ndarray]  # training rows, test rows
+from featsift.data.target import Fold
+from featsift.errors import InputError
 
 _STRATIFIED = (StratifiedKFold, StratifiedGroupKFold, StratifiedShuffleSplit, RepeatedStratifiedKFold)
 _FEWEST_TIMES = 3
@@ -30,30 +26,23 @@ _LEAST_TRAINED_SHARE = 0.25  # of the earlier rows
 
 
 def make_folds(
-    cv: Any,
-    data: Dataset,
-    seed: int,
-    shuffle: bool = False,
-    *,
-    split_groups: bool = False,
-    nested: bool = False,
+    cv: Any, data: Dataset, seed: int, shuffle: bool = False, *, nested: bool = False
 ) -> list[Fold]:
     """Split once, so that every subset is scored on the same rows.
 
     A number gives scikit-learn's folds (stratified by class or event), whole groups if there are groups, and
-    forward-in-time folds if there is a time. `shuffle` applies to a number only. For `split_groups`, see
-    `forward_folds`. `nested`: each fold's training rows will be split in turn, so they need several times.
+    forward-in-time folds if there is a time. `shuffle` applies to a number only.
+    `nested`: each fold's training rows will be split in turn, so they need several times.
     """
     cv = 5 if cv is None else cv
     if isinstance(cv, Integral):
         if int(cv) < 2:
             raise InputError(f"cv is {cv}, but cross-validation needs at least 2 folds.")
         if data.time is not None:
-            folds = _time_folds(int(cv), data, seed, split_groups, nested)
-        elif isinstance(data.target, SurvivalTarget):
-            folds = _survival_folds(int(cv), data, seed if shuffle else None)
+            folds = _time_folds(int(cv), data, seed, nested)
         else:
-            folds = _counted_folds(int(cv), data, seed if shuffle else None)
+            groups = None if data.groups is None else data.group_codes
+            folds = data.target.folds(int(cv), groups, seed if shuffle else None)
     else:
         folds = _splitter_folds(cv, data, seed)
     rows = np.arange(data.n_rows)
@@ -85,73 +74,7 @@ def _splitter_folds(cv: Any, data: Dataset, seed: int) -> list[Fold]:
     return folds
 
 
-def _counted_folds(count: int, data: Dataset, seed: int | None) -> list[Fold]:
-    strata, groups = data.target.strata, data.group_codes
-    what = "rows" if data.groups is None else "groups"
-    testable = np.ones(data.n_rows, dtype=bool)
-    if strata is not None:
-        testable, most, why = _testable_classes(data, groups, what)
-    else:  # R² needs two test rows
-        most, why = min(groups.max() + 1, data.n_rows // 2), f"There are only {groups.max() + 1} {what}"
-    if most < 2:
-        raise InputError(f"{why}: too few to cross-validate. Give more {what}.")
-    if most < count:
-        warnings.warn(f"{why}, so {most} folds are used instead of {count}.", stacklevel=2)
-    if data.groups is None:
-        kind = KFold if strata is None else StratifiedKFold
-    else:
-        kind = GroupKFold if strata is None else StratifiedGroupKFold
-    splitter = kind(min(count, int(most)), shuffle=seed is not None, random_state=seed)
-    rows, others = np.flatnonzero(testable), np.flatnonzero(~testable)
-    labels = None if strata is None else strata[rows]
-    splits = splitter.split(rows, labels, None if data.groups is None else groups[rows])
-    return [(np.sort(np.append(rows[train], others)), rows[test]) for train, test in splits]
-
-
-def _testable_classes(data: Dataset, groups: np.ndarray, what: str) -> tuple[np.ndarray, int, str]:
-    """The rows that can be tested, the most folds in which each of their classes is, and why no more."""
-    labels, codes = np.unique(data.y, return_inverse=True)
-    sizes = np.bincount(np.unique(codes * len(groups) + groups) // len(groups))
-    lone = f"Class {listing(labels[sizes < 2].tolist())} has only one {what[:-1]}"
-    testable = ~np.isin(groups, groups[sizes[codes] < 2])
-    if len(np.unique(codes[testable])) < 2 or testable.mean() < 0.5:
-        raise InputError(
-            f"{lone}, so it cannot be both learnt and tested. Drop or merge it; for a regression target, "
-            "use a regressor (--task regression)."
-        )
-    if not testable.all():
-        warnings.warn(f"{lone}, so it is learnt but never tested.", stacklevel=2)
-    sizes = np.bincount(np.unique((codes * len(groups) + groups)[testable]) // len(groups)).astype(float)
-    sizes[sizes == 0] = np.inf
-    rarest = int(sizes.min())
-    return testable, rarest, f"Class {labels.tolist()[sizes.argmin()]!r} has only {rarest} {what}"
-
-
-def _survival_folds(count: int, data: Dataset, seed: int | None) -> list[Fold]:
-    """Stratified by event. Concordance needs an event that another row outlives, on both sides of each fold."""
-    assert isinstance(data.target, SurvivalTarget)
-    event, groups = data.target.event, None if data.groups is None else data.group_codes
-    with_events = len(np.unique(data.group_codes[event]))
-    why = f"Only {with_events} {'row(s)' if groups is None else 'group(s)'} have an event"
-    kind = StratifiedKFold if groups is None else StratifiedGroupKFold
-    for n_folds in range(min(count, with_events), 1, -1):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The least populated class")  # a fold needs no censored row
-            folds = list(
-                kind(n_folds, shuffle=seed is not None, random_state=seed).split(event, event, groups)
-            )
-        if all(data.target.rows(rows).varies for fold in folds for rows in fold):
-            if n_folds < count:
-                warnings.warn(
-                    f"{why}, and each fold needs one that another row outlives, so {n_folds} folds are used "
-                    f"instead of {count}.",
-                    stacklevel=2,
-                )
-            return folds
-    raise InputError(f"{why}, and each fold needs one that another row outlives. Give more rows with events.")
-
-
-def _time_folds(count: int, data: Dataset, seed: int, split_groups: bool, nested: bool) -> list[Fold]:
+def _time_folds(count: int, data: Dataset, seed: int, nested: bool) -> list[Fold]:
     """Train on the past, test on what follows; one time value is never split, nor is a group."""
     assert data.time is not None
     moments, moment = np.unique(data.time, return_inverse=True)
@@ -165,21 +88,19 @@ def _time_folds(count: int, data: Dataset, seed: int, split_groups: bool, nested
     length = min(n_times // (count + 1), (n_times - first) // count)  # as TimeSeriesSplit, unless nested
     starts = n_times - length * np.arange(count, 0, -1)
     periods = [(moment < start, (moment >= start) & (moment < start + length)) for start in starts]
-    return forward_folds(data, periods, seed, split_groups)
+    return forward_folds(data, periods, seed)
 
 
-def forward_folds(
-    data: Dataset, periods: list[tuple[np.ndarray, np.ndarray]], seed: int, split_groups: bool = False
-) -> list[Fold]:
+def forward_folds(data: Dataset, periods: list[tuple[np.ndarray, np.ndarray]], seed: int) -> list[Fold]:
     """A fold for each pair of masks (earlier rows, later rows), with no group on both of its sides.
 
-    The later rows are tested, and their groups' earlier rows are left out. If that leaves some fold nothing to
-    train on (with `split_groups`, next to nothing), the table is a panel, and each fold tests only some groups.
+    The later rows are tested, and their groups' earlier rows are left out. If that leaves some fold next to
+    nothing to train on, the table is a panel, and each fold tests only some groups.
     """
     groups = data.group_codes
     masks = [(past & ~np.isin(groups, groups[future]), future) for past, future in periods]
     kept = min(train.sum() / past.sum() for (train, _), (past, _) in zip(masks, periods, strict=True))
-    if kept == 0 or (split_groups and kept < _LEAST_TRAINED_SHARE):
+    if kept < _LEAST_TRAINED_SHARE:
         groups = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]
         masks = [
             _panel_fold(groups, data.target.strata, *period, turn) for turn, period in enumerate(periods)
@@ -188,13 +109,13 @@ def forward_folds(
 
 
 def _panel_fold(
-    groups: np.ndarray, strata: np.ndarray | None, past: np.ndarray, future: np.ndarray, turn: int
+    groups: np.ndarray, strata: np.ndarray, past: np.ndarray, future: np.ndarray, turn: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of the groups with rows on both sides, a part is tested and the rest trained on. The parts take turns."""
     spanning = np.intersect1d(groups[past], groups[future])
-    if strata is not None:  # dealt in the order of their mean class, so that each part has every class
-        means = np.bincount(groups[future], strata[future])[spanning] / np.bincount(groups[future])[spanning]
-        spanning = spanning[np.argsort(means, kind="stable")]
+    # Dealt in the order of their mean class, so that each part has every class.
+    means = np.bincount(groups[future], strata[future])[spanning] / np.bincount(groups[future])[spanning]
+    spanning = spanning[np.argsort(means, kind="stable")]
     parts = min(_PANEL_PARTS, max(len(spanning), 1))
     tested = spanning[turn % parts :: parts]
     if np.isin(groups[past], tested).all():  # the past is one group's
@@ -216,9 +137,7 @@ def ordered_by_target(cv: Any, data: Dataset) -> bool:
     cv = 5 if cv is None else cv
     if not isinstance(cv, Integral) or data.time is not None or data.groups is not None:
         return False
-    if isinstance(data.target, SurvivalTarget):
-        return _differs_by_run(data.target.time[data.target.event], int(cv))
-    return data.task == "regression" and any(_differs_by_run(y, int(cv)) for y in data.target.table.T)
+    return any(_differs_by_run(values, int(cv)) for values in data.target.sortable())
 
 
 def _differs_by_run(y: np.ndarray, count: int) -> bool:

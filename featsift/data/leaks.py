@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.data.matrix import column_chunks, take_rows
-from featsift.data.sampling import codes_of, members_of
+from featsift.data.sampling import codes_of, even_rows
 from featsift.data.target import ClassTarget, RegressionTarget, SurvivalTarget
 
 ALMOST_PERFECT = 0.98  # balanced accuracy, or R²
@@ -35,9 +35,8 @@ def leaking_columns(data: Dataset) -> list[str]:
         return []
     X = take_rows(data.X, rows)
     encoding = Encoding(X)
-    y = data.target.rows(rows).strata
-    strata = np.zeros(len(rows), np.int64) if y is None else y
-    if y is not None:
+    y = strata = data.target.rows(rows).strata
+    if len(data.classes):
         signals, predicts = np.eye(y.max() + 1)[y], _predicts_class
     else:
         y = data.y[rows].astype(np.float64)
@@ -47,7 +46,7 @@ def leaking_columns(data: Dataset) -> list[str]:
     if sparse.issparse(X):
         association = _sparse_association(X, signals)
     else:  # a column that is almost perfect stands out on a few rows of each class
-        few = np.sort(np.concatenate([one[:: len(one) // _SCREENED_ROWS + 1] for one in members_of(strata)]))
+        few = even_rows(strata, np.arange(len(rows)), _SCREENED_ROWS * (strata.max() + 1), 0)
         association = _dense_association(Encoding(take_rows(X, few)), signals[few])
     suspects = np.union1d(
         np.argsort(-association, kind="stable")[:SHORTLIST], np.flatnonzero(encoding.categorical)
@@ -64,15 +63,9 @@ def _sample(data: Dataset) -> np.ndarray | None:
     """As many rows of each class, so that a rare one is seen."""
     dense_size = np.clip(MOST_CELLS // data.n_features, FEWEST_ROWS, MOST_ROWS)
     size = MOST_ROWS if sparse.issparse(data.X) else dense_size
-    order = np.random.default_rng(0).permutation(data.n_rows)
-    strata = data.target.strata
-    if strata is None:
-        return np.sort(order[:size])
-    n_classes = strata.max() + 1
-    if n_classes > MOST_CLASSES:
+    if len(data.classes) > MOST_CLASSES:
         return None
-    each, codes = max(size // n_classes, 4), strata[order]
-    return np.sort(np.concatenate([order[codes == code][:each] for code in range(n_classes)]))
+    return np.sort(even_rows(data.strata, np.arange(data.n_rows), max(size, 4 * len(data.classes)), 0))
 
 
 def _dense_association(encoding: Encoding, signals: np.ndarray) -> np.ndarray:

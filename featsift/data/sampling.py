@@ -1,11 +1,11 @@
 """Samples of rows, for methods whose cost must stay bounded on tall tables."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from featsift.data.dataset import Dataset
 from featsift.data.ragged import Ragged
+
+_FEWEST_OF_A_STRATUM = 10
 
 
 def even_shares(sizes: np.ndarray, total: int) -> np.ndarray:
@@ -25,32 +25,49 @@ def members_of(codes: np.ndarray) -> Ragged:
     return Ragged.from_sizes(np.bincount(codes), np.argsort(codes, kind="stable"))
 
 
-def strata_of(data: Dataset) -> np.ndarray:
-    """Each row's class number; 0 if there are no classes."""
-    strata = data.target.strata
-    return np.zeros(data.n_rows, dtype=np.int64) if strata is None else strata
-
-
 def random_rows(rows: np.ndarray, most: int, seed: int) -> np.ndarray:
     """A simple random sample of `most` of `rows`, or all if they are fewer."""
-    return (
-        rows if len(rows) <= most else np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
-    )
+    return rows if len(rows) <= most else np.sort(even_rows(np.zeros(len(rows), np.int64), rows, most, seed))
 
 
 def even_sample(data: Dataset, size: int, seed: int) -> np.ndarray:
-    """Up to `size` rows of positive weight, with the classes as equally many as they allow.
-
-    Rare classes would otherwise vanish. The rows are shuffled with each class spread evenly among them, so
-    that any run of them is such a sample too.
-    """
+    """`even_rows` of those of the table's rows that have a positive weight."""
     usable = np.arange(data.n_rows) if data.weights is None else np.flatnonzero(data.weights)
-    strata = members_of(strata_of(data)[usable])
-    shares = even_shares(strata.sizes, min(len(usable), size))
-    rng = np.random.default_rng(seed)
-    rows = [rng.choice(members, share, replace=False) for members, share in zip(strata, shares, strict=True)]
+    return even_rows(data.strata[usable], usable, size, seed)
+
+
+def even_rows(strata: np.ndarray, rows: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """Up to `size` of `rows`, with their `strata` as equally many as they allow, so that no rare class vanishes.
+
+    The rows are shuffled with each stratum spread evenly among them, so any run of them is such a sample too.
+    """
+    members, rng = members_of(strata), np.random.default_rng(seed)
+    shares = even_shares(members.sizes, min(len(rows), size))
+    drawn = [rng.choice(own, share, replace=False) for own, share in zip(members, shares, strict=True)]
     places = [(np.arange(share) + rng.random(share)) / max(share, 1) for share in shares]
-    return usable[np.concatenate(rows)[np.argsort(np.concatenate(places))]]
+    return rows[np.concatenate(drawn)[np.argsort(np.concatenate(places))]]
+
+
+def restoring_factors(strata: np.ndarray, sampled: np.ndarray) -> np.ndarray:
+    """Weights for the `sampled` places that give each stratum its share again.
+
+    Their mean is 1, since a model's penalty and least leaf weight are set against the total.
+    """
+    own = strata[sampled]
+    factors = np.bincount(strata)[own] / np.bincount(own)[own]
+    return factors / factors.mean()
+
+
+def proportional_rows(
+    strata: np.ndarray, rows: np.ndarray, size: int, rng: np.random.Generator
+) -> np.ndarray:
+    """About `size` of `rows`, for a fit that takes no weights: each stratum keeps its share, and a few rows."""
+    if len(rows) <= size:
+        return rows
+    each = (rng.permutation(own) for own in members_of(codes_of(strata)))
+    return np.sort(
+        rows[np.concatenate([own[: max(len(own) * size // len(rows), _FEWEST_OF_A_STRATUM)] for own in each])]
+    )
 
 
 def weighted_rows(
@@ -65,7 +82,7 @@ def weighted_rows(
         rows = rows[data.weights[rows] > 0]
     if len(rows) <= most:
         return rows, None if data.weights is None else data.weights[rows]
-    strata = codes_of(strata_of(data)[rows])
+    strata = codes_of(data.strata[rows])
     sizes = np.bincount(strata)
     has_rare = 2 * len(sizes) * sizes.min() < len(rows)
     rng, turns = np.random.default_rng(seed), np.empty(len(rows))
@@ -74,18 +91,7 @@ def weighted_rows(
     last = np.partition(turns, most - 1)[most - 1]
     taken = turns < last
     taken[np.flatnonzero(turns == last)[: most - taken.sum()]] = True
-    rows, strata = rows[taken], strata[taken]
-    weights = None if data.weights is None else data.weights[rows]
-    if not has_rare:
-        return rows, weights
-    factors = sizes[strata] / np.bincount(strata)[strata]
-    # A mean of 1, since a model's penalty and least leaf weight are set against the total.
-    return rows, factors / factors.mean() * (1.0 if weights is None else weights)
-
-
-def weighted_sample(data: Dataset, n_rows: int, seed: int) -> Dataset:
-    """The table cut down to `n_rows` by `weighted_rows`; the table itself if it has no more."""
-    if data.n_rows <= n_rows:
-        return data
-    rows, weights = weighted_rows(data, np.arange(data.n_rows), n_rows, seed)
-    return replace(data.rows(rows), weights=weights)
+    weights = None if data.weights is None else data.weights[rows[taken]]
+    if has_rare:
+        weights = restoring_factors(strata, taken) * (1.0 if weights is None else weights)
+    return rows[taken], weights

@@ -2,18 +2,13 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from featsift.engine.front import Front
 from featsift.strategies.space import SearchSpace
-
-MOST_PREFIXES = 30
-_LONGEST_PREFIX = 1000
 
 
 class Choice(NamedTuple):
     size: int
-    rule: str  # n_features, tolerance, best, strategy, one_standard_error or best_so_far
+    rule: str  # n_features, tolerance, best, one_standard_error, best_so_far, or a Verdict's
     note: str | None = None
 
 
@@ -28,8 +23,8 @@ def has_answer(front: Front, space: SearchSpace) -> bool:
     return any(size <= space.max_size for size in front.by_size)
 
 
-def choose(front: Front, space: SearchSpace, tolerance: Tolerance | None, own_size: int | None) -> Choice:
-    """The user's rule comes first, then the strategy's `own_size`. `front` must not be empty."""
+def choose(front: Front, space: SearchSpace, tolerance: Tolerance | None, own: Choice | None) -> Choice:
+    """The user's rule comes first, then the strategy's `own`. `front` must not be empty."""
     if not has_answer(front, space):
         goal = space.max_size if space.target is None else space.target
         nearest = min(front.by_size, key=lambda size: abs(size - goal))
@@ -40,8 +35,8 @@ def choose(front: Front, space: SearchSpace, tolerance: Tolerance | None, own_si
         return Choice(space.target, "n_features")
     if tolerance is not None:
         return _within_tolerance(front, space, tolerance.good_enough)
-    if own_size and min(own_size, space.max_size) in front.by_size:
-        return Choice(min(own_size, space.max_size), "strategy")
+    if own and own.size in front.by_size:
+        return own
     return Choice(front.one_error_size(space.max_size) or 0, "one_standard_error")
 
 
@@ -53,27 +48,3 @@ def _within_tolerance(front: Front, space: SearchSpace, good_enough: float | Non
     else:
         why = "No subset came within the tolerance of all features"
     return Choice(front.best_size(space.max_size) or 0, "best", f"{why}, so this is the best that was found.")
-
-
-def prefix_sizes(space: SearchSpace, own_size: int | None, count: int) -> list[int]:
-    """Which prefixes of a strategy's ranking to score: at most `count`, those that an answer needs first."""
-    needed = [space.target] if space.target else []
-    if own_size:
-        needed.append(min(own_size, space.max_size))
-    if len(space.forced):
-        needed.append(0)
-    largest = min(space.max_size, max(2 * space.target, MOST_PREFIXES) if space.target else _LONGEST_PREFIX)
-    return list(dict.fromkeys(needed + _spread(largest, count - len(needed))))[:count]
-
-
-def _spread(largest: int, count: int) -> list[int]:
-    """As many sizes as fit in `count`, geometrically spaced from 1 to `largest`."""
-    if largest <= count:
-        return list(range(1, largest + 1))
-    if count == 1:
-        return [round(largest**0.5)]
-    for points in range(4 * count, 0, -1):  # rounding merges the small ones, so start with too many
-        sizes = np.unique(np.geomspace(1, largest, points).round().astype(int))
-        if len(sizes) <= count:
-            return sizes.tolist()
-    return []

@@ -4,7 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +12,14 @@ import pyarrow as pa
 
 from featsift.data.ragged import Ragged
 from featsift.engine import failures
-from featsift.engine.archive import scores_from_arrow, scores_to_arrow
 from featsift.engine.backends.backend import Backend
 from featsift.engine.backends.pool import WorkerLost
-from featsift.engine.journal import Journal, request_key
-from featsift.engine.pending import PendingTasks
+from featsift.engine.pending import PendingTasks, gathered
 from featsift.engine.worker import ItemTask, Job, ScoreTask
 from featsift.errors import RunError
 from featsift.scorers.protocol import Effort, FoldScores, Subsets
+from featsift.store.archive import scores_from_arrow, scores_to_arrow
+from featsift.store.journal import Journal, request_key
 from featsift.strategies.protocol import Compute, WorkItem
 
 _TASK_SECONDS = 0.1
@@ -77,6 +77,13 @@ def _timeout_key(key: bytes) -> bytes:
     return request_key(f"timed out {key.hex()}")
 
 
+def _side_by_side(folds: list[FoldScores]) -> FoldScores:
+    """One subset's scores from those of its folds. It fails as the first fold that fails."""
+    values = np.hstack([fold.values for fold in folds])
+    errors = next((fold.errors for fold in folds if fold.errors), {})
+    return FoldScores(np.full_like(values, np.nan) if errors else values, errors)
+
+
 class Dispatcher(PendingTasks):
     """Each method returns early, with what it has, once `should_stop` says so."""
 
@@ -100,22 +107,19 @@ class Dispatcher(PendingTasks):
         self.abandon()  # items that were begun ahead
         effort = works[0].subsets.effort
         self._await_start(self._usable_workers(total, effort))
+        threads = self._booster_threads(self._usable_workers(total, effort))
         self._cpu_seconds = time.process_time()
 
         def top_up() -> None:
             nonlocal unsent
-            self._pool.want(len(self._pending) + self._usable_workers(unsent, effort))
+            self._pool.want(len(self._pending) * self._n_parts(effort) + self._usable_workers(unsent, effort))
             while waiting and len(self._pending) < (workers := self._workers()):
                 piece = waiting.popleft()
                 size = self._task_size(piece.work.subsets, total, unsent, workers)
                 if size < len(piece.positions):
                     waiting.appendleft(piece._replace(positions=piece.positions[size:]))
-                positions, each = piece.positions[:size], self._seconds_each.get(effort)
-                unsent -= len(positions)
-                task = ScoreTask(self._shared, piece.work.subsets.take(positions))
-                self._submit(
-                    task, piece._replace(positions=positions), expected=each and each * len(positions)
-                )
+                unsent -= len(piece.positions[:size])
+                self._send(piece._replace(positions=piece.positions[:size]), threads)
 
         def finished() -> int:
             return total - unsent - sum(len(piece.positions) for piece in self._pending.values())
@@ -134,6 +138,35 @@ class Dispatcher(PendingTasks):
                 self._record(work, positions, result)
                 if self._job.scorer.compiled is None:  # the compiled scorers release the GIL
                     self._consider_ray(seconds, seconds / len(positions) * max(unsent, evals_left))
+
+    def _send(self, piece: _Piece, threads: int) -> None:
+        """As one task, or as one for each fold. After a crash it goes whole, so that only one worker is at risk."""
+        subsets = piece.work.subsets.take(piece.positions)
+        each, n_parts = self._seconds_each.get(subsets.effort), self._n_parts(subsets.effort)
+        if n_parts == 1 or len(subsets) > 1 or piece.crashes:
+            self._submit(
+                ScoreTask(self._shared, subsets, threads), piece, expected=each and each * len(subsets)
+            )
+            return
+        tasks = (ScoreTask(self._shared, replace(subsets, fold=fold), threads) for fold in range(n_parts))
+        parts = [self._pool.submit(task, expected=each and each / n_parts) for task in tasks]
+        self._await(gathered(parts, _side_by_side), piece)
+
+    def _n_folds(self, effort: Effort | None) -> int:
+        n_folds = len(self._job.validation.folds)
+        return min(effort.n_folds, n_folds) if effort else n_folds
+
+    def _n_parts(self, effort: Effort | None) -> int:
+        """Into how many tasks one subset is cut: a costly model's folds run side by side.
+
+        A pooled score needs all folds at once, and so does `eval_timeout`, which is for a whole subset.
+        """
+        job, n_folds = self._job, self._n_folds(effort)
+        is_cheap = job.scorer.compiled or self._seconds_each.get(effort, math.inf) < _TASK_SECONDS / 2
+        return 1 if is_cheap or job.validation.pooled or job.eval_timeout else n_folds
+
+    def _booster_threads(self, n_tasks: int) -> int:
+        return self._backend.booster_threads(max(n_tasks, 1), self._job.data.n_rows)
 
     def score_all_features(self) -> float | None:
         """None if that fails, or is cut short."""
@@ -169,7 +202,7 @@ class Dispatcher(PendingTasks):
     def _usable_workers(self, n_subsets: int, effort: Effort | None) -> int:
         each = self._seconds_each.get(effort)
         share = 1 / self._job.scorer.grain if each is None else min(each / _SHORTEST_TASK_SECONDS, 1)
-        return math.ceil(n_subsets * share)
+        return math.ceil(n_subsets * share) * self._n_parts(effort)
 
     def _task_size(self, subsets: Subsets, total: int, left: int, workers: int) -> int:
         """About `_TASK_SECONDS` of work, less towards the end of a batch so that the workers finish together."""
@@ -185,10 +218,7 @@ class Dispatcher(PendingTasks):
         reason = failures.after_deaths(crashes, lost.seconds, self._job.eval_timeout)
         if reason is None:
             return None
-        effort, n_folds = work.subsets.effort, len(self._job.validation.folds)
-        return FoldScores(
-            np.full((1, min(effort.n_folds, n_folds) if effort else n_folds), np.nan), {0: reason}
-        )
+        return FoldScores(np.full((1, self._n_folds(work.subsets.effort)), np.nan), {0: reason})
 
     def compute(self, request: Compute) -> list[Any] | None:
         wanted = [self._begin(item, request) for item in request.items]
@@ -257,7 +287,8 @@ class Dispatcher(PendingTasks):
                 self._pool.want(len(self._pending) + len(self._unsent))
                 return
             expected = self._seconds_each.get(type(item))
-            self._submit(ItemTask(self._shared, item), self._unsent.popleft(), item.affinity, expected)
+            task = ItemTask(self._shared, item, self._booster_threads(len(self._begun)))
+            self._submit(task, self._unsent.popleft(), item.affinity, expected)
 
     def _receive(self, begun: _Begun, result: Any, seconds: float) -> None:
         if result is None and begun.restore is None:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from featsift.engine.archive import ArchiveWriter
 from featsift.engine.dispatch import Dispatcher, Work
 from featsift.engine.front import Best, Front
 from featsift.engine.racing import Race
 from featsift.scorers.protocol import Effort, Subsets
+from featsift.store.archive import ArchiveWriter
 from featsift.strategies.protocol import Batch, Compute
 from featsift.strategies.space import SearchSpace
 
@@ -49,9 +49,9 @@ class Evaluator:
             return replies and replies[0]
         return self._score(request, room)
 
-    def trial(self, units: np.ndarray, effort: Effort | None = None) -> Best | None:
+    def score_aside(self, units: np.ndarray, effort: Effort | None = None) -> Best | None:
         """One subset's score, which is neither counted nor archived. None if it fails or is cut short."""
-        work = Work(self._in_columns(Batch.of([np.sort(units)]), effort), np.array([0]))
+        work = Work(in_columns(Batch.of([np.sort(units)]), self._space, effort), np.array([0]))
         self._dispatcher.score([work])
         if not work.done[0] or work.errors:
             self.first_error = self.first_error or work.errors.get(0)
@@ -75,10 +75,6 @@ class Evaluator:
     def _recall(self, keys: np.ndarray, default: float) -> np.ndarray:
         return np.fromiter(map(self._cache.get, keys.tolist(), repeat(default)), np.float64, len(keys))
 
-    def _in_columns(self, batch: Batch, effort: Effort | None = None) -> Subsets:
-        changes = batch.changes.expand(self._space.units)
-        return Subsets(self._space.columns(batch.base), changes, batch.removes, len(batch), effort)
-
     def _score(self, batches: list[Batch], room: float) -> list[np.ndarray] | None:
         every_keys, works, whole = [self._keys(batch) for batch in batches], [], True
         for batch, keys in zip(batches, every_keys, strict=True):
@@ -99,7 +95,7 @@ class Evaluator:
             if racing:
                 new = self._run_race(batch, keys, new, counted)
             self._cache.update(zip(keys[new].tolist(), repeat(_CLAIMED)))
-            works.append(Work(self._in_columns(batch), new))
+            works.append(Work(in_columns(batch, self._space), new))
             if batch.iterations:
                 self._count(len(counted), iterations=True)
         self._dispatcher.score(works, self.evals_left)
@@ -127,7 +123,7 @@ class Evaluator:
 
     def _run_race(self, batch: Batch, keys: np.ndarray, new: np.ndarray, counted: np.ndarray) -> np.ndarray:
         def try_out(positions: np.ndarray, effort: Effort) -> np.ndarray | None:
-            work = Work(self._in_columns(batch, effort), positions)
+            work = Work(in_columns(batch, self._space, effort), positions)
             self._dispatcher.score([work], self.evals_left)
             return _means(work.values[positions]) if work.done[positions].all() else None
 
@@ -156,6 +152,13 @@ class Evaluator:
             self._archive.append(
                 work.subsets.take(positions), sizes[positions] + len(self._space.forced), scores
             )
+
+
+def in_columns(batch: Batch, space: SearchSpace, effort: Effort | None = None) -> Subsets:
+    """From the free units that a strategy knows to the table's columns, the forced ones among them."""
+    return Subsets(
+        space.columns(batch.base), batch.changes.expand(space.units), batch.removes, len(batch), effort
+    )
 
 
 def _means(fold_scores: np.ndarray) -> np.ndarray:

@@ -2,11 +2,8 @@
 
 import re
 
-from featsift.shortage import shortage_in
-
 _MOST_CRASHES = 3
 _TIMED_OUT = re.compile(r"It took longer than eval_timeout \((.+) s\)\.")
-_UNEXPLAINED_DEATHS = "the model crashed, or memory ran out."  # 0.1.0 could not tell which
 
 
 def after_deaths(deaths: int, seconds: float, eval_timeout: float | None) -> str | None:
@@ -17,8 +14,6 @@ def after_deaths(deaths: int, seconds: float, eval_timeout: float | None) -> str
 
 
 def still_holds(error: str, eval_timeout: float | None) -> bool:
-    """Not a timeout under a shorter limit, nor a shortage, which 0.1.0 recorded as the subset's failure."""
-    if timed_out := _TIMED_OUT.fullmatch(error):
-        return eval_timeout is not None and float(f"{eval_timeout:g}") <= float(timed_out[1])
-    last_line = error.rpartition("\n")[2]  # the others are the model's source
-    return not (last_line.endswith(_UNEXPLAINED_DEATHS) or shortage_in(last_line))
+    """Any failure but a timeout under a shorter limit."""
+    timed_out = _TIMED_OUT.fullmatch(error)
+    return not timed_out or (eval_timeout is not None and float(f"{eval_timeout:g}") <= float(timed_out[1]))

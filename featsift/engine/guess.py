@@ -10,17 +10,13 @@ from featsift.strategies.space import SearchSpace
 
 _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 20_000, 10_000_000, 500
 MOST_GUESSED = 10
-_FILTERS = ("anova", "cox-score", "variance")  # the first that takes the target
 
 
 def filter_scores(data: Dataset, space: SearchSpace, seed: int) -> np.ndarray:
     """One a free unit. A group scores as its best column."""
     rows = max(min(_MOST_ROWS, _MOST_CELLS // data.n_features), _FEWEST_ROWS)
     data = data.rows(np.sort(even_sample(data, rows, seed))) if data.n_rows > rows else data
-    methods = (RANKERS.create(name) for name in _FILTERS if name in RANKERS)
-    method = next((one for one in methods if data.task in one.tasks), None)
-    if method is None:
-        return np.zeros(space.n_units)
+    method = RANKERS.create(data.target.quick_filter)
     each = [method.score(single, Context(seed=seed)).values for single in data.single_targets()]
     return np.maximum.reduceat(np.mean(each, axis=0)[space.units.items], space.units.starts[:-1])
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from featsift.engine.front import Best
-from featsift.strategies.protocol import Findings
+from featsift.strategies.protocol import Verdict
 
 
 @dataclass(frozen=True)
@@ -38,5 +38,5 @@ class Outcome:
     workers: int
     baseline: float | None
     history: list[tuple[float, int, float]]  # seconds, evaluations, best so far
-    findings: Findings
+    verdict: Verdict
     notes: list[str] = field(default_factory=list)

@@ -7,10 +7,29 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from featsift.engine.backends.backend import Backend
-from featsift.engine.backends.pool import Task, WorkerLost
+from featsift.engine.backends.pool import Task, WorkerLost, settle
 from featsift.engine.worker import Job
 
 _POLL_SECONDS = 0.1
+
+
+def gathered(parts: list[Future[Any]], combine: Callable[[list[Any]], Any]) -> Future[Any]:
+    """Several tasks as one, with their results combined and their seconds added. It fails with the first that does."""
+    whole: Future[Any] = Future()
+
+    def on_part(part: Future[Any]) -> None:
+        if part.cancelled():
+            return
+        if (error := part.exception()) is not None:
+            settle(whole, error=error)
+        elif all(one.done() and not one.cancelled() and one.exception() is None for one in parts):
+            results, seconds = zip(*(one.result() for one in parts), strict=True)
+            settle(whole, (combine(list(results)), sum(seconds)))
+
+    whole.add_done_callback(lambda _: [part.cancel() for part in parts])
+    for part in parts:
+        part.add_done_callback(on_part)
+    return whole
 
 
 class PendingTasks:
@@ -47,7 +66,10 @@ class PendingTasks:
         self.waited += time.perf_counter() - started
 
     def _submit(self, task: Task, tag: Any, affinity: Hashable = None, expected: float | None = None) -> None:
-        future = self._pool.submit(task, None if affinity is None else (self._shared.key, affinity), expected)
+        own = None if affinity is None else (self._shared.key, affinity)
+        self._await(self._pool.submit(task, own, expected), tag)
+
+    def _await(self, future: Future[Any], tag: Any) -> None:
         self._pending[future] = tag
         future.add_done_callback(self._completed.put)
 

@@ -1,11 +1,11 @@
-"""Racing: within a step, cheap trials decide which few candidates are scored in full."""
+"""Racing: within a step, cheap rounds decide which few candidates are scored in full."""
 
 import math
 from collections.abc import Callable
 
 import numpy as np
 
-from featsift.data.folds import Fold
+from featsift.data.target import Fold
 from featsift.scorers.protocol import Effort
 from featsift.strategies.protocol import Batch
 
@@ -21,10 +21,10 @@ class Race:
         n_train = max(len(train) for train, _ in folds)
         if n_train > 2 * _FEWEST_ROWS:
             sample = Effort(1, max(n_train // 12, _FEWEST_ROWS))
-            self._trials = [(sample, 1 / 8, 4), (Effort(1, n_train), 1 / 40, 2)]
+            self._rounds = [(sample, 1 / 8, 4), (Effort(1, n_train), 1 / 40, 2)]
         else:  # a single fold of a small table says too little
             few = max(len(folds) * 2 // 5, 1)
-            self._trials = [(Effort(few, n_train), 1 / 6, 3)] if few < len(folds) else []
+            self._rounds = [(Effort(few, n_train), 1 / 6, 3)] if few < len(folds) else []
         # For adding and for removing: how often in a row a unit was in the worse half, and its steps of rest.
         self._strikes = np.zeros((2, n_units), dtype=np.int64)
         self._rest = np.zeros((2, n_units), dtype=np.int64)
@@ -42,9 +42,9 @@ class Race:
     def finalists(
         self, batch: Batch, positions: np.ndarray, try_out: Callable[[np.ndarray, Effort], np.ndarray | None]
     ) -> np.ndarray:
-        """`try_out` gives the trial scores, or None if the search is over."""
+        """`try_out` gives the rough scores, or None if the search is over."""
         entered = len(positions)
-        for number, (effort, share, fewest) in enumerate(self._trials):
+        for number, (effort, share, fewest) in enumerate(self._rounds):
             keep = max(math.ceil(entered * share), fewest)
             scores = try_out(positions, effort) if len(positions) > keep + 1 else None
             if scores is None:

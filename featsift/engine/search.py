@@ -9,24 +9,30 @@ from typing import Any
 
 import numpy as np
 
-from featsift.engine.answer import MOST_PREFIXES, Choice, Tolerance, choose, has_answer, prefix_sizes
-from featsift.engine.archive import ArchiveWriter
+from featsift.engine.answer import Choice, Tolerance, choose, has_answer
 from featsift.engine.backends.backend import Backend
 from featsift.engine.budget import Budget
 from featsift.engine.dispatch import Dispatcher
 from featsift.engine.evaluator import Evaluator
 from featsift.engine.front import Best
 from featsift.engine.guess import MOST_GUESSED, filter_scores, guessed_size
-from featsift.engine.journal import Journal
 from featsift.engine.outcome import Outcome, Progress
+from featsift.engine.prefixes import (
+    MOST_PREFIXES,
+    prefix_batch,
+    ranking_of,
+    size_of,
+    spread_sizes,
+    with_prefixes,
+)
 from featsift.engine.racing import Race
 from featsift.engine.worker import Job
 from featsift.errors import InputError, RunError
 from featsift.scorers.choice import model_traits
 from featsift.scorers.protocol import Effort
-from featsift.strategies.protocol import Batch, Call, Compute, Findings, Problem, Strategy, Verdict, beats
-
-JOURNAL, ARCHIVE = "journal.bin", "archive.arrows"
+from featsift.store.archive import ARCHIVE, ArchiveWriter
+from featsift.store.journal import JOURNAL, Journal
+from featsift.strategies.protocol import Batch, Call, Compute, Problem, Strategy, Verdict, beats
 
 _MOST_STALE_REQUESTS = 50
 _REPORT_SECONDS = 0.1
@@ -115,8 +121,7 @@ class _Search:
             settings.strategy.expected_evals(self._problem) if self._has_choice and settings.strategy else 1
         )
         self._tolerance: Tolerance | None = None
-        self._verdict: Verdict | None = None
-        self._findings = Findings()
+        self._verdict = Verdict(prefixes=())
         self._seconds_given = 0.0 if budget.deadline is None else max(budget.seconds_left(), 0)
         self._reserve = self._seconds_given * _LAST_STEP_SHARE
         self._is_compiled, self._notes = job.scorer.compiled is not None, list[str]()
@@ -154,8 +159,8 @@ class _Search:
             workers=dispatcher.most_workers or self._backend.pool.size,
             baseline=baseline,
             history=self._history,
-            findings=self._findings,
-            notes=[note for note in (self._findings.note, *self._notes, choice.note, idle_note) if note],
+            verdict=self._verdict,
+            notes=[note for note in (self._verdict.note, *self._notes, choice.note, idle_note) if note],
         )
 
     def _score_baseline(self) -> float | None:
@@ -181,7 +186,7 @@ class _Search:
             return "max_time"
         evaluator, limit = self._evaluator, self._budget.max_evals
         reply, stale = None, 0
-        with closing(self._settings.strategy.search(self._problem)) as search:
+        with closing(with_prefixes(self._settings.strategy.search(self._problem), self._problem)) as search:
             while stale < _MOST_STALE_REQUESTS:
                 try:
                     request = search.send(reply)
@@ -190,13 +195,9 @@ class _Search:
                 if isinstance(request, Verdict):
                     self._verdict, reply = request, None
                     continue
-                if isinstance(request, Findings):
-                    news = {key: value for key, value in vars(request).items() if value is not None}
-                    self._findings, reply = replace(self._findings, **news), None
-                    continue
                 if reason := self._time_is_up():
                     return reason
-                if len(self._space.forced) and not self._verdict and not evaluator.n_evals:
+                if len(self._space.forced) and not self._scores_at_end and not evaluator.n_evals:
                     evaluator.answer(Batch.of([[]]), self._room())  # the forced columns alone may be best
                 before = self._n_new()
                 if (reply := self._answer(request)) is None:
@@ -220,21 +221,18 @@ class _Search:
 
     def _conclude(self, stop_reason: str) -> np.ndarray:
         """Score what is still needed for an answer, and return the ranking of the units."""
-        space, evaluator, front, found = self._space, self._evaluator, self._front, self._findings
+        space, evaluator, front = self._space, self._evaluator, self._front
         if not self._has_choice:
             evaluator.answer(Batch.of([[]]), np.inf)
             return front.ranking()
-        if self._verdict:
-            ranking = np.asarray(self._verdict.ranking(), dtype=np.int64)
-            sizes = prefix_sizes(space, self._verdict.size(), int(min(MOST_PREFIXES, max(self._room(), 1))))
-            affordable = space.affordable(ranking)
-            evaluator.answer(Batch.of(affordable[:size] for size in sizes), np.inf)
-            return ranking
-        if found.ranking is not None:
-            ranking = np.append(found.ranking, space.outside(found.ranking))
-            decided = found.size is not None and space.target is None and not self._tolerance
-            if decided or not self._has_answer() or stop_reason == "max_time":
-                self._offer(ranking, MOST_GUESSED if found.size is None else found.size, insist=decided)
+        if self._verdict.ranking is not None:
+            ranking, size = ranking_of(self._verdict, space), size_of(self._verdict, space)
+            decided = size is not None and space.target is None and not self._tolerance
+            if self._scores_at_end:
+                sizes = spread_sizes(space, size, int(min(MOST_PREFIXES, max(self._room(), 1))))
+                evaluator.answer(prefix_batch(space.affordable(ranking), sizes), np.inf)
+            elif decided or not self._has_answer() or stop_reason == "max_time":
+                self._offer(ranking, MOST_GUESSED if size is None else size, insist=decided)
             return ranking
         # A search that has not tried every unit knows only the first of the table.
         cut_early = stop_reason in ("max_time", "max_evals") and not front.has_tried_all
@@ -266,8 +264,8 @@ class _Search:
         if len(units) in by_size and np.array_equal(by_size[len(units)].units, np.sort(units)):
             return
         if self._budget.over(early=2 * self._reserve) and not (self._is_compiled or self._has_answer()):
-            self._rough = self._evaluator.trial(units, _ROUGH)  # in case the real score comes too late
-        best = self._evaluator.trial(units)
+            self._rough = self._evaluator.score_aside(units, _ROUGH)  # in case the real score comes too late
+        best = self._evaluator.score_aside(units)
         if best is None and self._rough and self._time_is_up():
             best = self._rough
             self._notes.append(
@@ -291,13 +289,14 @@ class _Search:
             raise RunError("No subset was scored within the time limit. Raise max_time, or set eval_timeout.")
 
     def _choice(self) -> Choice:
-        own_size = self._verdict.size() if self._verdict and self._concluding else None
-        found = self._findings
-        if found.size is not None and self._concluding and self._space.target is None and not self._tolerance:
-            size = min(found.size, self._space.max_size)
-            if size in self._front.by_size:
-                return Choice(size, found.size_rule or "strategy")
-        return choose(self._front, self._space, self._tolerance, own_size)
+        size = size_of(self._verdict, self._space) if self._concluding else None
+        own = None if size is None else Choice(size, self._verdict.size_rule)
+        return choose(self._front, self._space, self._tolerance, own)
+
+    @property
+    def _scores_at_end(self) -> bool:
+        """Whether the strategy's product is a ranking, of which nothing is scored until it has ended."""
+        return self._verdict.ranking is not None and self._verdict.prefixes is None
 
     def _has_answer(self) -> bool:
         return has_answer(self._front, self._space)
@@ -314,7 +313,7 @@ class _Search:
         if limit is None or (self._concluding and evaluator.n_iterations):
             return np.inf
         constrained = self._space.target is not None or self._space.max_size < self._space.n_units
-        has_ranking = self._verdict or self._findings.ranking is not None
+        has_ranking = self._verdict.ranking is not None
         kept = constrained and not (self._concluding or has_ranking or self._has_answer())
         return max(limit - evaluator.n_evals - kept, 0)
 
@@ -342,7 +341,7 @@ class _Search:
 
     def _report(self, under_way: int) -> None:
         self._reported = time.perf_counter()
-        reward = self._verdict.best_reward if self._verdict and not self._concluding else None
+        reward = None if self._concluding else self._verdict.best_reward
         scores = (one.score for one in self._front.by_size.values())
         top, n_evals = reward() if reward else max(scores, default=-np.inf), self._evaluator.n_evals
         best, is_reward = top if np.isfinite(top) else None, reward is not None
@@ -357,11 +356,11 @@ class _Search:
         )
 
     def _best_so_far(self) -> np.ndarray:
-        space = self._space
-        if self._findings.ranking is not None and not self._has_answer():
-            return space.columns(self._prefix(self._findings.ranking, MOST_GUESSED))
-        if self._verdict and self._verdict.best_so_far and not self._concluding:
-            return space.columns(self._verdict.best_so_far()[: space.target or min(space.max_size, 10)])
+        space, verdict = self._space, self._verdict
+        if isinstance(verdict.ranking, np.ndarray) and not self._has_answer():
+            return space.columns(self._prefix(verdict.ranking, MOST_GUESSED))
+        if verdict.best_so_far and not self._concluding:
+            return space.columns(self._prefix(verdict.best_so_far(), MOST_GUESSED))
         if not self._front.by_size:
             return np.zeros(0, int)
         return space.columns(self._front.by_size[self._choice().size].units)

@@ -11,7 +11,7 @@ from featsift.errors import RunError
 
 
 @dataclass(frozen=True)
-class Shipped:
+class _Shipped:
     """A task that went ahead through `Pool.share`, which knows how to send a user's own classes."""
 
     task: Shared
@@ -30,9 +30,14 @@ def await_task(
     interruption: Interruption,
     what: str,
     deadline: float | None = None,
+    ship: tuple[Any, ...] = (),
     attempts: int = 5,
 ) -> tuple[Any, float]:
-    """Run a task to its end, again if its worker dies. Gives its result and its seconds."""
+    """Run a task to its end, again if its worker dies. Gives its result and its seconds.
+
+    `ship` are the user's objects in it, whose code the workers may lack.
+    """
+    task = _Shipped(pool.share(task, ship)) if ship else task
     for _ in range(attempts):
         future = pool.submit(task)
         while not wait([future], timeout=0.1).done:

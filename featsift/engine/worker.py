@@ -11,8 +11,9 @@ from sklearn import config_context
 
 from featsift.data.dataset import Dataset
 from featsift.engine.backends.pool import Shared, Worker
+from featsift.models.cross_validation import CrossValidation
 from featsift.scorers.choice import ScorerChoice
-from featsift.scorers.protocol import CrossValidation, FoldScores, Subsets
+from featsift.scorers.protocol import FoldScores, Scorer, Subsets
 from featsift.strategies.protocol import WorkContext, WorkItem
 from featsift.strategies.space import SearchSpace
 
@@ -44,6 +45,11 @@ def _held_job(worker: Worker, shared: Shared) -> Job:
     return worker.hold(shared.key, fetch)
 
 
+def _held_scorer(worker: Worker, shared: Shared) -> Scorer:
+    job = _held_job(worker, shared)
+    return worker.hold((shared.key, "scorer"), lambda: job.scorer.build(job.data, job.validation))
+
+
 @contextmanager
 def watchdog(seconds: float | None) -> Iterator[None]:
     """It runs outside the interpreter, so it ends this actor even if the model holds the GIL."""
@@ -61,10 +67,10 @@ def watchdog(seconds: float | None) -> Iterator[None]:
 class ScoreTask:
     job: Shared
     subsets: Subsets
+    threads: int = 1  # that a booster may use
 
     def run(self, worker: Worker) -> FoldScores:
-        job = _held_job(worker, self.job)
-        scorer = worker.hold((self.job.key, "scorer"), lambda: job.scorer.build(job.data, job.validation))
+        job, scorer = _held_job(worker, self.job), _held_scorer(worker, self.job)
         with config_context(**job.config):
             if job.eval_timeout is None or job.scorer.compiled is not None:
                 return scorer.score(self.subsets)
@@ -80,11 +86,16 @@ class ScoreTask:
 class ItemTask:
     job: Shared
     item: WorkItem
+    threads: int = 1
 
     def run(self, worker: Worker) -> Any:
         job, own = _held_job(worker, self.job), (self.job.key, "strategy")
         context = WorkContext(
-            job.data, job.space, job.validation, lambda key, make: worker.hold((own, key), make)
+            job.data,
+            job.space,
+            job.validation,
+            lambda key, make: worker.hold((own, key), make),
+            lambda: _held_scorer(worker, self.job),
         )
         limit = job.eval_timeout and (None if self.item.timed_out() is None else job.eval_timeout)
         with config_context(**job.config), watchdog(limit):

@@ -20,9 +20,7 @@ def join_labels(raw: RawTable, source: TableSource, exact: Sequence[str]) -> str
     """Add the columns of --labels to `raw`, and give the name of its key column, if any."""
     assert source.labels is not None
     labels = read(
-        TableSource(
-            source.labels, encoding=source.encoding, missing=source.missing, format_1=source.format_1
-        ),
+        TableSource(source.labels, encoding=source.encoding, missing=source.missing),
         exact,
     )
     key = labels_key = rows = None
@@ -63,7 +61,7 @@ def key_names(source: TableSource) -> list[str]:
 
 def _check_row_order(raw: RawTable, labels: RawTable, source: TableSource) -> None:
     """Without --key, the rows must be as many, and IDs that both files hold must be in one order."""
-    pairs = [] if source.format_1 else _shared_ids(raw, labels)
+    pairs = _shared_ids(raw, labels)
     for ours, theirs in pairs:
         if _loose(ids_of(raw, ours)).equals(_loose(ids_of(labels, theirs))):
             continue

@@ -50,7 +50,6 @@ class TableSource:
     date_format: str | None = None
     missing: tuple[str, ...] = ()
     event: str | None = None
-    format_1: bool = False  # read as the release that wrote such run folders did
 
     def __post_init__(self) -> None:
         for name in ("include", "exclude", "categorical", "numeric", "missing"):

@@ -8,7 +8,7 @@ from scipy import sparse
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.data.sampling import codes_of
-from featsift.jit import kernel
+from featsift.kernels.jit import kernel
 from featsift.rankers.mdl import dense_mdl_bins, mdl_bins
 
 MOST_BINS = 255  # one more is for missing values

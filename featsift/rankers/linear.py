@@ -15,7 +15,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.data.sampling import codes_of
-from featsift.jit import kernel, vector_kernel
+from featsift.kernels.jit import kernel, vector_kernel
 from featsift.rankers.blocks import feature_blocks, per_feature
 from featsift.rankers.protocol import Context
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from featsift.jit import kernel
+from featsift.kernels.jit import kernel
 
 MOST_CUTS = 254  # a bin's number is a byte, and one more is for missing values
 _ROUNDING = 1e-9

@@ -53,7 +53,7 @@ class RankMethod(Settings):
     def check(self, data: Dataset) -> None:
         """Raise InputError at once if the table is past this method's limits."""
         data.target.require(self.tasks, self.name, instead="anova or relieff")
-        if data.classes is not None and len(data.classes) > self.most_classes:
+        if len(data.classes) > self.most_classes:
             raise InputError(
                 f"{self.name} takes at most {self.most_classes} classes, and the target has "
                 f"{len(data.classes):,}. Use anova or mrmr, or merge the rare classes."

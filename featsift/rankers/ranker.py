@@ -19,12 +19,12 @@ from featsift.data.selecting import select_columns
 from featsift.data.target import Task
 from featsift.errors import InputError, listing
 from featsift.method_settings import MethodSettings, is_count
+from featsift.models.adapters.estimators import weight_keyword
 from featsift.native_threads import n_workers
 from featsift.rankers import RANKERS, size_models, sizes
 from featsift.rankers.protocol import Context, RankMethod, Scores
 from featsift.rankers.survival import predict_by_cox
 from featsift.rankers.threads import workers
-from featsift.scorers.estimators import weight_keyword
 
 
 class Ranker(SelectorMixin, MethodSettings):

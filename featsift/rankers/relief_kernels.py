@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from featsift.jit import kernel, vector_kernel
+from featsift.kernels.jit import kernel, vector_kernel
 
 
 @vector_kernel

@@ -6,7 +6,6 @@ import numpy as np
 from pydantic import Field
 
 from featsift.data.dataset import Dataset
-from featsift.data.sampling import strata_of
 from featsift.rankers.protocol import MOST_CLASSES, Context, RankMethod, Scores
 from featsift.rankers.relief_kernels import find_nearest
 from featsift.rankers.relief_table import ReliefTable
@@ -17,7 +16,7 @@ PAIRS_A_TASK = 4096
 
 def _sample(data: Dataset, count: int, seed: int) -> Dataset:
     """`count` rows, rare classes whole if they fit, weighted so that each class keeps its share."""
-    labels, shares = strata_of(data), data.row_shares
+    labels, shares = data.strata, data.row_shares
     shuffled = np.random.default_rng(seed).permutation(data.n_rows)
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     sizes = np.bincount(labels)
@@ -71,7 +70,7 @@ class ReliefF(RankMethod):
     def score(self, data: Dataset, context: Context) -> Scores:
         if data.n_rows > self.max_rows:
             data = _sample(data, self.max_rows, context.seed)
-        labels, shares = strata_of(data), data.row_shares
+        labels, shares = data.strata, data.row_shares
         table = ReliefTable(data.X, context)
         nearest = _nearest(table.distances(), labels, self.n_neighbors, context)
         found = nearest >= 0

@@ -9,10 +9,10 @@ from sklearn.neighbors import NearestNeighbors
 from featsift.data.dataset import Dataset
 from featsift.data.prepare import Prepare
 from featsift.data.sampling import codes_of
-from featsift.scorers.estimators import seeded, single_threaded
-from featsift.scorers.fitting import SubsetFitter
-from featsift.scorers.protocol import CrossValidation
-from featsift.scorers.survey import outputs_on_table
+from featsift.models.adapters.estimators import seeded, single_threaded
+from featsift.models.adapters.fitting import SubsetFitter
+from featsift.models.adapters.survey import outputs_on_table
+from featsift.models.cross_validation import CrossValidation
 
 NEIGHBOURS = 5
 NEIGHBOUR_ROWS = 3000  # the cost of the default model is quadratic in rows

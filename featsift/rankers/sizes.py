@@ -8,9 +8,10 @@ import pandas as pd
 from scipy import sparse
 
 from featsift.data.dataset import Dataset
-from featsift.data.folds import Fold, make_folds
+from featsift.data.folds import make_folds
 from featsift.data.matrix import take_rows
 from featsift.data.sampling import random_rows
+from featsift.data.target import Fold
 from featsift.errors import InputError
 from featsift.rankers.protocol import Context
 
@@ -77,7 +78,7 @@ def prefix_losses(
         for row, size in zip(losses, sizes, strict=True):
             top = np.sort(order[:size])
             predicted = predict(learning.columns(top), testing.columns(top))
-            row[:] = data.target.losses(scored, np.reshape(predicted, (len(scored), -1)))
+            row[:] = data.target.errors(scored, np.reshape(predicted, (len(scored), -1)))
         on_train = (losses[:, len(test) :] * shares[scored[len(test) :]]).sum(axis=1) / shares[train].sum()
         return test, losses[:, : len(test)], on_train
 

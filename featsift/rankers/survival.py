@@ -9,16 +9,16 @@ from scipy import linalg, sparse, special, stats
 from featsift.cancelling import checkpoint
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
-from featsift.data.folds import Fold, make_folds
+from featsift.data.folds import make_folds
 from featsift.data.matrix import column_chunks
 from featsift.data.prepare import Prepare
-from featsift.data.target import SurvivalTarget
+from featsift.data.target import Fold, SurvivalTarget
+from featsift.models.cox import Cox
 from featsift.rankers.blocks import streamed
 from featsift.rankers.embedded.base import Embedded
 from featsift.rankers.embedded.design import Design
 from featsift.rankers.protocol import Context, RankMethod, Scores
-from featsift.scorers.cox import Cox
-from featsift.scorers.cox_likelihood import (
+from featsift.stats.cox_likelihood import (
     DIVERGED,
     Hazards,
     RiskSets,
@@ -240,7 +240,7 @@ class CoxLasso(Embedded):
 
     def score_design(self, design: Design, context: Context) -> Scores:
         X, target, weights = design.X, _survival_of(design.data), design.weights
-        largest = np.abs((weights * target.martingale_residuals(weights)) @ X).max() / weights.sum()
+        largest = np.abs((weights * target.outcomes(weights)[:, 0]) @ X).max() / weights.sum()
         grid = penalty_grid(largest, *X.shape)
         if self.alpha:
             grid = np.unique(np.append(grid, self.alpha))[::-1]

@@ -9,10 +9,10 @@ from sklearn.base import is_regressor
 
 from featsift.cancelling import checkpoint
 from featsift.data.target import Task
+from featsift.models import MODELS
 from featsift.reducers.construction import Construction, KeptFormulas
 from featsift.reducers.formulas import OPERATORS, Formula, depth, random_formula, random_subtree
 from featsift.reducers.model_fitness import ModelFitness
-from featsift.scorers.model_names import MODELS
 
 TOURNAMENT = 3
 CROSSOVER = 0.8

@@ -11,12 +11,13 @@ from sklearn.metrics import get_scorer_names
 from featsift.data.folds import make_folds
 from featsift.data.ragged import Ragged
 from featsift.errors import InputError, suggestion
+from featsift.models import named_model
+from featsift.models.adapters.estimators import seeded
+from featsift.models.cross_validation import CrossValidation
 from featsift.reducers.construction import KeptFormulas
 from featsift.reducers.formulas import Formula
 from featsift.scorers.choice import choose_scorer
-from featsift.scorers.estimators import seeded
-from featsift.scorers.model_names import MODELS
-from featsift.scorers.protocol import CrossValidation, FoldScores, Subsets
+from featsift.scorers.protocol import FoldScores, Subsets
 
 REPEATS = 3
 
@@ -27,7 +28,7 @@ class ModelFitness:
     def __init__(self, kept: KeptFormulas, estimator: Any, scoring: Any, cv: int, seed: int) -> None:
         data = kept.data
         if isinstance(estimator, str):
-            estimator = MODELS.create(estimator, classes=data.task == "classes")
+            estimator = named_model(estimator, data.target)
             scoring = scoring or data.target.default_scoring
         if is_classifier(estimator) and data.task != "classes":
             raise InputError(

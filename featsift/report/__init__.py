@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from sklearn.feature_selection import SelectorMixin
 
-    from featsift.workflow.result import HeldOut
+    from featsift.store.result import HeldOut
 
 __all__ = ["plot_features", "plot_predictions", "plot_progress", "plot_sizes", "plot_stages", "to_html"]
 

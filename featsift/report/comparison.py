@@ -10,8 +10,8 @@ from featsift.printing import printable
 from featsift.report import facts, words
 from featsift.report.canvas import BLUE, GREY, PLAIN, Plot, label_rows, new_plot, tidy
 from featsift.report.page import drawn, render
+from featsift.store.result import HeldOut
 from featsift.workflow.comparison import Comparison
-from featsift.workflow.result import HeldOut
 
 
 def verdict(comparison: Comparison) -> list[str]:

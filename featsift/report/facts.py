@@ -3,11 +3,11 @@
 from statistics import fmean
 from typing import NamedTuple
 
+from featsift.assessment.curves import round_times
 from featsift.engine.front import standard_error
 from featsift.errors import listing
 from featsift.report import words
-from featsift.workflow.curves import round_times
-from featsift.workflow.result import Curve, HeldOut, Period, Result
+from featsift.store.result import Curve, HeldOut, Period, Result
 
 _LOW_STABILITY = 0.4  # "poor", on the scale that Nogueira, Sechidis and Brown suggest
 _MOST_OTHERS = 10

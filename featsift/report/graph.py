@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from featsift.report import words
 from featsift.report.canvas import BLUE, GREY, ORANGE, PALE, PLAIN, WIDTH, Plot, new_plot, shortened
-from featsift.workflow.result import Result
+from featsift.store.result import Result
 
 _ROW_INCHES, _COLUMN_INCHES = 0.75, 1.75
 _TABLE, _SEARCH = "", "search"  # ids; a stage's is made of its place in the graph

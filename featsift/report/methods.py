@@ -6,7 +6,7 @@ from featsift.errors import listing
 from featsift.printing import command_line
 from featsift.report import facts, words
 from featsift.report.words import counted, shown_score
-from featsift.workflow.result import Design, HeldOut, Result
+from featsift.store.result import FoldLayout, HeldOut, Result
 
 _MOST_NAMES = 20
 _MODELS = {
@@ -51,7 +51,7 @@ def paragraph(result: Result) -> str:
 
 
 def _data(result: Result) -> list[str]:
-    design, tool = result.design or Design(), f"featsift {result.versions.get('featsift', '')}".strip()
+    design, tool = result.design or FoldLayout(), f"featsift {result.versions.get('featsift', '')}".strip()
     rows = counted(result.rows, "row") + (f" in {counted(design.groups, 'group')}" if design.groups else "")
     rows += f", with {counted(design.events, 'event')}" if design.events else ""
     sentences = [
@@ -96,7 +96,7 @@ def _search(result: Result) -> list[str]:
     return sentences
 
 
-def _folds(count: int, design: Design | None) -> str:
+def _folds(count: int, design: FoldLayout | None) -> str:
     rules = ["whole groups"] if design and design.whole_groups else []
     rules += ["training on earlier rows only"] if design and design.periods else []
     return f"{count}-fold cross-validation" + (f" with {' and '.join(rules)}" if rules else "")

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from featsift.io.writing import atomic_path
 from featsift.printing import command_line, printable
 from featsift.report import facts, methods, words
-from featsift.workflow.result import HeldOut, Result
+from featsift.store.result import HeldOut, Result
 
 REPORT = "report.html"
 

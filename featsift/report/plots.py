@@ -8,7 +8,7 @@ from featsift.engine.front import standard_error
 from featsift.report import words
 from featsift.report.canvas import BLUE, GREEN, GREY, ORANGE, PLAIN, Plot, label_rows, new_plot, tidy
 from featsift.report.facts import feature_rows
-from featsift.workflow.result import HeldOut, Result
+from featsift.store.result import HeldOut, Result
 
 MOST_BARS = 25
 _MOST_MARKERS = 40

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from featsift.errors import InputError
 from featsift.report import facts, words
 from featsift.report.canvas import BLUE, GREEN, GREY, ORANGE, PLAIN, WIDTH, Plot, new_plot, shortened, tidy
-from featsift.workflow.result import Curve, Result
+from featsift.store.result import Curve, Result
 
 _COLOURS = (BLUE, ORANGE, GREEN, "#8e44ad", "#b0003a", "#0e8f9c", "#8a6d1d", GREY)
 _RISKS = {"Low risk": BLUE, "High risk": ORANGE}

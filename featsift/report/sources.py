@@ -4,8 +4,8 @@ from os import PathLike
 from typing import Any
 
 from featsift.errors import InputError
-from featsift.workflow.result import HeldOut, Result
-from featsift.workflow.run_folder import RunFolder
+from featsift.store.result import HeldOut, Result
+from featsift.store.run_folder import RunFolder
 
 
 def result_of(run: Any, held_out: HeldOut | None = None, explained: bool = False) -> Result:

@@ -2,12 +2,12 @@
 
 import textwrap
 
+from featsift.assessment.predictions import PARQUET
 from featsift.errors import listing
 from featsift.printing import command_line, printable
 from featsift.report import facts, words
 from featsift.report.words import shown_score
-from featsift.workflow.predictions import PARQUET
-from featsift.workflow.result import HeldOut, Result
+from featsift.store.result import HeldOut, Result
 
 _WIDTH = 100
 _MOST_FEATURES = 60

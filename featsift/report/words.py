@@ -3,7 +3,7 @@
 import math
 
 from featsift.errors import listing
-from featsift.workflow.result import HeldOut, Period, Result
+from featsift.store.result import HeldOut, Period, Result
 
 _MOST_TARGETS = 3
 _SCORINGS = {

@@ -17,12 +17,13 @@ from sklearn.svm import SVC
 
 from featsift.data.dataset import Dataset
 from featsift.data.prepare import Prepare
-from featsift.scorers.cox import Cox
-from featsift.scorers.estimators import family_of, final_step
+from featsift.models.adapters.estimators import family_of, final_step
+from featsift.models.cox import Cox
+from featsift.models.cross_validation import CrossValidation
 from featsift.scorers.exact.metrics import METRICS
 from featsift.scorers.exact.scorer import CompiledModel, ExactScorer
 from featsift.scorers.general import GeneralScorer
-from featsift.scorers.protocol import CrossValidation, Scorer
+from featsift.scorers.protocol import Scorer
 
 
 class _Kernel(NamedTuple):
@@ -55,7 +56,7 @@ def _any_value(*keys: str) -> dict[str, Any]:
 
 _NEIGHBOURS = _Kernel(
     "k-NN",
-    "neighbours:Neighbours",
+    "knn.model:Neighbours",
     {
         **_any_value("algorithm", "leaf_size", "n_jobs"),
         "n_neighbors": _positive,
@@ -69,7 +70,7 @@ _NEIGHBOURS = _Kernel(
 )
 _RIDGE = _Kernel(
     "ridge",
-    "linear:LeastSquares",
+    "exact.linear:LeastSquares",
     {
         **_any_value("class_weight", "copy_X", "random_state"),
         "alpha": _positive,
@@ -81,17 +82,22 @@ _KERNELS: dict[type, _Kernel] = {
     KNeighborsClassifier: _NEIGHBOURS,
     KNeighborsRegressor: _NEIGHBOURS,
     LinearRegression: _Kernel(
-        "least squares", "linear:LeastSquares", _any_value("tol", "copy_X", "n_jobs"), grain=256
+        "least squares", "exact.linear:LeastSquares", _any_value("tol", "copy_X", "n_jobs"), grain=256
     ),
     Ridge: _RIDGE,
     RidgeClassifier: _RIDGE,
-    LinearDiscriminantAnalysis: _Kernel("LDA", "linear:Discriminant", {"store_covariance": None}, grain=256),
+    LinearDiscriminantAnalysis: _Kernel(
+        "LDA", "exact.linear:Discriminant", {"store_covariance": None}, grain=256
+    ),
     GaussianNB: _Kernel(
-        "naive Bayes", "naive_bayes:NaiveBayes", {"var_smoothing": _positive, "priors": _distribution}, 128
+        "naive Bayes",
+        "exact.naive_bayes:NaiveBayes",
+        {"var_smoothing": _positive, "priors": _distribution},
+        128,
     ),
     LogisticRegression: _Kernel(
         "logistic regression",
-        "logistic:Logistic",
+        "exact.logistic:Logistic",
         {
             **_any_value("class_weight", "warm_start", "n_jobs", "random_state", "verbose"),
             "C": _positive,
@@ -105,10 +111,12 @@ _KERNELS: dict[type, _Kernel] = {
         },
         grain=32,
     ),
-    Cox: _Kernel("Cox", "cox:ProportionalHazards", {"alpha": None, "ties": None}, 32, quick_rows=20_000),
+    Cox: _Kernel(
+        "Cox", "exact.cox:ProportionalHazards", {"alpha": None, "ties": None}, 32, quick_rows=20_000
+    ),
     SVC: _Kernel(
         "RBF SVC",
-        "svc:SupportVectors",
+        "exact.svc:SupportVectors",
         _any_value("C", "gamma", "tol", "class_weight", "cache_size", "shrinking", "random_state"),
         grain=4,
         most_rows=6000,
@@ -145,10 +153,9 @@ def model_traits(estimator: Any, data: Dataset) -> ModelTraits:
     kernel = _KERNELS.get(type(model))
     if kernel is None or getattr(model, "kernel", None) == "linear":
         return ModelTraits(family_of(model), False)
-    if data.task == "classes" and data.y.ndim > 1:
+    if type(data.target) not in METRICS:
         return ModelTraits(kernel.family, False)
-    multinomial = type(model) is LogisticRegression and data.classes is not None
-    outputs = (len(data.classes) - 1) ** 2 if multinomial else 1  # type: ignore[arg-type]
+    outputs = (len(data.classes) - 1) ** 2 if type(model) is LogisticRegression else 1
     return ModelTraits(kernel.family, data.n_rows * outputs <= kernel.quick_rows)
 
 
@@ -214,11 +221,11 @@ def _unsupported_parameter(model: Any, kernel: _Kernel) -> str | None:
 
 
 def _unsupported_metric(metric: Any, model: Any, data: Dataset) -> str | None:
-    if data.task == "classes" and data.y.ndim > 1:
-        return "there are several class targets"
+    if type(data.target) not in METRICS:
+        return "there is no compiled metric for this kind of target"
     if not isinstance(metric, str):
         return "the scoring is a callable"
-    if metric not in METRICS.get(data.task, ()):
+    if metric not in METRICS[type(data.target)]:
         return f"the compiled scorers do not compute {metric}"
     if metric == "neg_log_loss" and not hasattr(model, "predict_proba"):
         return f"{type(model).__name__} gives no probabilities"
@@ -233,12 +240,11 @@ def _unsupported_rows(
     weights = data.weights_or_ones
     if type(model) is SVC and not weights.all():
         return "some weights are zero"
-    classes = data.classes
-    codes = np.zeros(data.n_rows, dtype=np.int64) if classes is None else np.searchsorted(classes, data.y)
+    classes, codes = data.classes, data.strata
     if type(model) is GaussianNB and model.priors is not None and len(model.priors) != codes.max() + 1:
         return "the priors are not one for each class"
     by_class = getattr(model, "class_weight", None)
-    if isinstance(by_class, dict) and classes is not None and not by_class.keys() <= set(classes.tolist()):
+    if isinstance(by_class, dict) and not by_class.keys() <= set(classes.tolist()):
         return "class_weight names a class that the target lacks"
     if isinstance(by_class, dict) and not all(map(_positive, by_class.values())):
         return "a class has no weight"

@@ -2,7 +2,9 @@
 
 import inspect
 import traceback
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,33 +13,29 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import check_scoring, make_scorer
 
 from featsift.data.dataset import Dataset
-from featsift.data.folds import Fold
-from featsift.data.sampling import strata_of
-from featsift.scorers.estimators import BOOSTERS, booster_of, final_step, is_a, with_fewer_trees
-from featsift.scorers.fitting import SubsetFitter
-from featsift.scorers.pooling import PooledPredictions
-from featsift.scorers.protocol import CrossValidation, Effort, FoldScores, Subsets
-from featsift.scorers.routing import scorer_keywords
-from featsift.scorers.survival import concordance_scorer
+from featsift.data.sampling import proportional_rows
+from featsift.data.target import Fold, Outputs
+from featsift.data.target.classes import ABOUT_ONE_CLASS
+from featsift.errors import one_line
+from featsift.models.adapters.estimators import BOOSTERS, booster_of, final_step, is_a, with_fewer_trees
+from featsift.models.adapters.fitting import SubsetFitter
+from featsift.models.adapters.routing import scorer_keywords
+from featsift.models.cross_validation import CrossValidation
+from featsift.scorers.protocol import Effort, Fitted, FoldScores, Subsets
+from featsift.scorers.recorded import Recorded, joined
 from featsift.shortage import raise_if_shortage
+from featsift.stats.concordance import concordance_scorer
 
 NOT_FINITE = "The score was NaN or infinite."
 _TRACEBACK_FRAMES = 6
-_ABOUT_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision")
-
-
-def positive_class(classes: np.ndarray, scoring: Any) -> int:
-    """Its place among two sorted classes: the last, except that F1 and its kin take a label 1 if there is one."""
-    return 0 if scoring in _ABOUT_ONE_CLASS and classes.tolist()[0] == 1 else 1
 
 
 def scorer_for(estimator: Any, scoring: Any, data: Dataset) -> Any:
     """scikit-learn's, which would refuse F1 and its kin where no label is 1."""
     if scoring == "concordance":
         return concordance_scorer
-    classes = data.classes
-    if scoring in _ABOUT_ONE_CLASS and classes is not None and len(classes) == 2:
-        label = classes.tolist()[positive_class(classes, scoring)]
+    if scoring in ABOUT_ONE_CLASS and (positive := data.target.positive_class(scoring)) is not None:
+        label = data.classes.tolist()[positive]
         if scoring == "average_precision":
             responses = ("decision_function", "predict_proba")
             return make_scorer(metrics.average_precision_score, response_method=responses, pos_label=label)
@@ -55,6 +53,23 @@ def scorer_for(estimator: Any, scoring: Any, data: Dataset) -> Any:
 def _scores_as_usual(search: Any) -> bool:
     score = getattr(final_step(search.estimator), "score", None)
     return getattr(score, "__module__", "").startswith(("sklearn.base", *BOOSTERS))
+
+
+def scoring_name(validation: CrossValidation, data: Dataset) -> str:
+    if validation.scoring is None:
+        return data.target.estimator_scoring
+    if isinstance(validation.scoring, str):
+        return validation.scoring
+    return getattr(validation.scoring, "__name__", "score")
+
+
+def why_pooled(scoring: Any, data: Dataset, folds: list[Fold]) -> str | None:
+    """Why only all folds' predictions together can hold the metric. Of a user's own, nothing is known."""
+    if scoring is None or isinstance(scoring, str):
+        return data.target.why_pooled(scoring or data.target.estimator_scoring, folds)
+    function = getattr(scoring, "_score_func", None)  # `make_scorer` keeps its metric nowhere else
+    is_known = function and getattr(function, "__module__", "").startswith("sklearn.metrics")
+    return data.target.why_pooled(function.__name__, folds) if function and is_known else None
 
 
 def weighs(validation: CrossValidation, data: Dataset) -> bool:
@@ -90,6 +105,7 @@ class GeneralScorer:
             is_sample = effort.n_rows < len(folds[-1][0]) // 2
             estimator = with_fewer_trees(estimator) if is_sample else estimator
             folds = self._sampled_folds(effort)
+        folds = folds if subsets.fold is None else [folds[subsets.fold]]
         scores = FoldScores(np.full((len(subsets), len(folds)), np.nan))
         for index in range(len(subsets)):
             try:
@@ -97,7 +113,7 @@ class GeneralScorer:
             except Exception as error:  # the user's model may raise anything
                 raise_if_shortage(error)
                 where = "".join(traceback.format_tb(error.__traceback__, -_TRACEBACK_FRAMES))
-                scores.errors[index] = f"{where}{type(error).__name__}: {' '.join(str(error).split())}"
+                scores.errors[index] = where + one_line(error)
                 continue
             if np.isfinite(values).all():
                 scores.values[index] = values
@@ -115,50 +131,50 @@ class GeneralScorer:
 
     def _pooled_score(self, fitter: SubsetFitter) -> float:
         """Of every fold's predictions at once, also in a race: a few folds may not hold the metric either."""
-        folds, scoring = self._validation.folds, self._validation.scoring
-        scorer = (
-            self._scorer if scoring is not None else metrics.get_scorer(self._data.target.estimator_scoring)
-        )
-        pool = PooledPredictions(scorer, self._data.classes)
-        for train, test in folds:
-            pool.add(fitter.fit(train), fitter.inputs(test))
+        folds = self._validation.folds
+        outputs = [self._data.target.outputs(fitter.fit(train), fitter.inputs(test)) for train, test in folds]
         rows = np.concatenate([test for _, test in folds])
-        return self._apply(scorer, pool, rows[:, None], rows, None)
+        return self.metric_of(joined(outputs), rows)(np.arange(len(rows)))
+
+    def fit(self, columns: np.ndarray, rows: np.ndarray, weights: np.ndarray | None = None) -> Fitted:
+        fitter = SubsetFitter(self._validation, self._data, columns)
+        return Fitted(fitter.fit(rows, weights), fitter.inputs)
+
+    def metric_of(self, outputs: Outputs, rows: np.ndarray) -> Callable[[np.ndarray], float]:
+        """The metric on any lines of `outputs`, which are a model's predictions for `rows`."""
+        recorded = Recorded(outputs, self._data.target)
+        return lambda lines: float(self._apply(self._named_scorer, recorded, lines, rows[lines], None))
+
+    @cached_property
+    def _named_scorer(self) -> Any:
+        """In the place of a model's own `score`, what that usually computes."""
+        if self._validation.scoring is not None:
+            return self._scorer
+        return scorer_for(self._validation.estimator, self._data.target.estimator_scoring, self._data)
 
     def score_fitted(self, model: Any, X: Any, rows: np.ndarray, weights: np.ndarray | None = None) -> float:
-        """The user's metric on `rows`, whose inputs are `X`. `weights` replace the table's."""
         return self._apply(self._scorer, model, X, rows, weights)
 
     def _apply(self, scorer: Any, model: Any, X: Any, rows: np.ndarray, weights: np.ndarray | None) -> float:
         data = self._data
         weights = data.weights[rows] if weights is None and data.weights is not None else weights
         keywords = {"sample_weight": weights} if weights is not None and self._weighs else {}
-        arguments = [model, X, data.y[rows]]
-        if data.task == "unsupervised":
-            arguments[2:] = [None] if _requires_y(scorer) else []
+        y = data.target.y(rows)
+        arguments = [model, X, y] if y is not None or _requires_y(scorer) else [model, X]
         asked = {
             self._keywords[key]: one for key, one in data.params_of(rows).items() if key in self._keywords
         }
         if not asked:
             return scorer(*arguments, **keywords)
-        with config_context(
-            enable_metadata_routing=True
-        ):  # without it, scikit-learn's scorers refuse keywords
+        with config_context(enable_metadata_routing=True):  # or scikit-learn's scorers refuse keywords
             return scorer(*arguments, **keywords | asked)
 
     def _sampled_folds(self, effort: Effort) -> list[Fold]:
         """The last folds, which in time order are the largest, each with a stratified sample of its rows."""
-        rng = np.random.default_rng(self._validation.seed)
-        return [
-            (self._sample(train, effort.n_rows, rng), self._sample(test, 2 * effort.n_rows, rng))
-            for train, test in self._validation.folds[-effort.n_folds :]
-        ]
+        rng, strata = np.random.default_rng(self._validation.seed), self._data.strata
 
-    def _sample(self, rows: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-        if len(rows) <= size:
-            return rows
-        strata, samples = strata_of(self._data)[rows], []
-        for label in np.unique(strata):
-            members = rng.permutation(rows[strata == label])
-            samples.append(members[: max(len(members) * size // len(rows), 10)])
-        return np.sort(np.concatenate(samples))
+        def sample(rows: np.ndarray, size: int) -> np.ndarray:
+            return proportional_rows(strata[rows], rows, size, rng)
+
+        last = self._validation.folds[-effort.n_folds :]
+        return [(sample(train, effort.n_rows), sample(test, 2 * effort.n_rows)) for train, test in last]

@@ -1,37 +1,19 @@
 """What a scorer is given and what it returns. Here subsets are made of the table's columns."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from featsift.data.folds import Fold
 from featsift.data.ragged import Ragged
 
 # Subsets as a kernel takes them: base, the changes' starts and items, removes, the most columns in one.
 Flat = tuple[np.ndarray, np.ndarray, np.ndarray, bool, int]
 
 
-@dataclass(frozen=True)
-class CrossValidation:
-    """Everything that defines a subset's score."""
-
-    estimator: Any  # seeded, and held to one thread
-    scoring: Any  # a scikit-learn name, a callable, or None for the estimator's own `score`
-    folds: list[Fold]
-    seed: int
-    accelerate: bool = True
-    # The table's columns, at which the estimator's settings point. Stages may leave fewer to search.
-    names: tuple[str, ...] | None = None
-    # By its path, the columns that a step of a Pipeline makes of the table, where later settings count by them.
-    outputs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    for_scorer_only: tuple[str, ...] = ()  # of the keywords in `Dataset.params`
-    pooled: bool = False  # a fold cannot hold the metric, so it is computed once, from all folds' predictions
-
-
 class Effort(NamedTuple):
-    """A cheaper trial for racing: only the first folds, and a sample of their training rows."""
+    """A cheaper, rough score: only the first folds, and a sample of their training rows."""
 
     n_folds: int
     n_rows: int
@@ -48,6 +30,7 @@ class Subsets:
     # len(changes), since a score must not depend on the cut.
     siblings: int = 1
     effort: Effort | None = None
+    fold: int | None = None  # score only this one of the folds
 
     def __len__(self) -> int:
         return len(self.changes)
@@ -62,7 +45,7 @@ class Subsets:
         return self.base, self.changes.starts, self.changes.items, self.removes, widest
 
     def take(self, indices: np.ndarray) -> "Subsets":
-        return Subsets(self.base, self.changes.take(indices), self.removes, self.siblings, self.effort)
+        return replace(self, changes=self.changes.take(indices))
 
     def spelt_out(self) -> "Subsets":
         """The same subsets with nothing shared."""
@@ -78,5 +61,18 @@ class FoldScores:
     errors: dict[int, str] = field(default_factory=dict)  # why, by position; the reason is the last line
 
 
+class Fitted(NamedTuple):
+    model: Any
+    inputs: Callable[[np.ndarray], Any]  # from rows of the table to what the model takes
+
+
 class Scorer(Protocol):
+    """The one way from columns to the user's model and its metric."""
+
     def score(self, subsets: Subsets) -> FoldScores: ...
+
+    def fit(self, columns: np.ndarray, rows: np.ndarray, weights: np.ndarray | None = None) -> Fitted:
+        """For work that needs the model itself. `weights`, one for each of `rows`, replace the table's."""
+
+    def score_fitted(self, model: Any, X: Any, rows: np.ndarray, weights: np.ndarray | None = None) -> float:
+        """The user's metric on `rows`, whose inputs are `X`."""

@@ -3,12 +3,10 @@
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 from pydantic import Field
 
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
-from featsift.data.target import SurvivalTarget
 from featsift.errors import InputError
 from featsift.strategies.design import Design
 from featsift.strategies.protocol import Call, Compute, Problem, Search, Strategy, Verdict, first_best
@@ -126,11 +124,5 @@ class _GrowingFit:
 
 def _targets(data: Dataset) -> np.ndarray:
     """Centred, of shape (targets, rows); each class is a 0/1 target."""
-    if isinstance(data.target, SurvivalTarget):
-        residuals = data.target.martingale_residuals(data.weights)
-        return (residuals - residuals.mean())[None]
-    table = pd.DataFrame(data.y)
-    if data.task == "classes":
-        table = pd.get_dummies(table.astype("category"))
-    targets = table.to_numpy(dtype=np.float64).T
+    targets = data.target.outcomes(data.weights).T
     return targets - targets.mean(axis=1, keepdims=True)

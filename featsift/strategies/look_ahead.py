@@ -9,7 +9,7 @@ from pydantic import Field
 
 from featsift.strategies import steps
 from featsift.strategies.combinations import sets_by_prefix, some_sets
-from featsift.strategies.protocol import Batch, Findings, Problem, Search, Strategy, beats
+from featsift.strategies.protocol import Batch, Problem, Search, Strategy, Verdict, beats
 from featsift.strategies.steps import Move, Point
 
 SAMPLES = 1000
@@ -70,7 +70,7 @@ class LookAhead(Strategy):
                 return
             if problem.max_evals is None:
                 size = sampled[0]
-                yield Findings(
+                yield Verdict(
                     note=f"look-ahead ended after trying {self._tried(problem, left, size):,} of the "
                     f"{comb(left, size):,} sets of {size}. Raise samples, or set max_evals, to try more."
                 )

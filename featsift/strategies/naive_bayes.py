@@ -6,7 +6,7 @@ from scipy.special import gammaln
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.data.sampling import codes_of
-from featsift.jit import kernel
+from featsift.kernels.jit import kernel
 from featsift.rankers.mdl import dense_mdl_bins
 
 # Each further class raises the price of a cut.

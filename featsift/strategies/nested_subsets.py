@@ -3,18 +3,16 @@
 import numpy as np
 
 from featsift.data.dataset import Dataset
-from featsift.data.ragged import Ragged
 from featsift.errors import InputError
 from featsift.rankers import RANKERS
 from featsift.rankers.protocol import Context
 from featsift.strategies.columns import Columns
-from featsift.strategies.protocol import Batch, Call, Compute, Problem, Search, Strategy
+from featsift.strategies.protocol import Call, Compute, Problem, Search, Strategy, Verdict
 from featsift.strategies.space import SearchSpace
-from featsift.strategies.steps import ceiling, is_good_enough
+from featsift.strategies.steps import ceiling, rising_sizes
 
 EVERY_SIZE_UP_TO = 100
 GROWTH_BEYOND = 1.1
-PREFIXES_A_BATCH = 50
 _KEY = "featsift.strategies.nested_subsets.unit_scores"  # as journals have it
 
 
@@ -38,12 +36,12 @@ class NestedSubsets(Strategy):
             return
         method = RANKERS.create(self.ranker)
         if data.task not in method.tasks:
-            other = "cox-score" if data.task == "survival" else "anova"
+            other = data.target.quick_filter
             raise InputError(f"The ranker {self.ranker!r} does not suit this target. Try ranker={other!r}.")
         method.check(_tables(data, problem.space)[0])
 
     def expected_evals(self, problem: Problem) -> int:
-        return len(_sizes(ceiling(problem)))
+        return len(_sizes(problem))
 
     def search(self, problem: Problem) -> Search:
         space = problem.space
@@ -55,16 +53,13 @@ class NestedSubsets(Strategy):
         else:
             given = space.units_of(self.ranking, "ranking")
             order = np.append(given, space.outside(given))
-        if space.target:
-            yield Batch.of([np.sort(order[: space.target])])
-        sizes = _sizes(ceiling(problem))
-        for first in range(0, len(sizes), PREFIXES_A_BATCH):
-            some = sizes[first : first + PREFIXES_A_BATCH]
-            shared = some[0] - 1
-            endings = Ragged.of(np.sort(order[shared:size]) for size in some)
-            scores = yield Batch.adding(order[:shared], endings, contest=False)
-            if is_good_enough(problem, scores.max()):
-                return
+        # A ranking that the user chose is cut where the money ends, and not patched with cheaper columns.
+        sizes = [
+            size
+            for size in _sizes(problem)
+            if space.costs is None or space.costs[order[:size]].sum() <= space.spendable
+        ]
+        yield Verdict(order, prefixes=sizes)
 
 
 def unit_scores(data: Dataset, space: SearchSpace, ranker: str, seed: int) -> np.ndarray:
@@ -84,8 +79,5 @@ def _tables(data: Dataset, space: SearchSpace) -> list[Dataset]:
     return data.single_targets()
 
 
-def _sizes(largest: int) -> list[int]:
-    sizes = list(range(1, min(largest, EVERY_SIZE_UP_TO) + 1))
-    while sizes[-1] < largest:
-        sizes.append(min(largest, int(sizes[-1] * GROWTH_BEYOND)))
-    return sizes
+def _sizes(problem: Problem) -> list[int]:
+    return rising_sizes(ceiling(problem), EVERY_SIZE_UP_TO, GROWTH_BEYOND)

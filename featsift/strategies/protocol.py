@@ -8,7 +8,6 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from io import BytesIO
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -18,8 +17,10 @@ from numpy.typing import ArrayLike
 from featsift.data.dataset import Dataset
 from featsift.data.ragged import Ragged
 from featsift.data.target import Task
-from featsift.scorers.protocol import CrossValidation
+from featsift.models.cross_validation import CrossValidation
+from featsift.scorers.protocol import Scorer
 from featsift.settings import Settings
+from featsift.store.arrays import arrays_from_arrow, arrays_to_arrow
 from featsift.strategies.space import SearchSpace
 
 TIE = 1e-12
@@ -75,6 +76,7 @@ class WorkContext:
     space: SearchSpace
     validation: CrossValidation
     hold: Callable[[Hashable, Callable[[], Any]], Any]  # (key, make): the worker's cache for this search
+    scorer: Callable[[], Scorer]  # the search's, through which the user's model is fitted
 
 
 class WorkItem(ABC):
@@ -108,14 +110,10 @@ class WorkItem(ABC):
 
     def to_arrow(self, result: Any) -> pa.RecordBatch:
         """Override this and `from_arrow` for a result of another type."""
-        name, arrays = ("arrays", result) if isinstance(result, tuple) else ("array", [result])
-        return pa.record_batch([[_npy_bytes(array) for array in arrays]], [name])
+        return arrays_to_arrow(result)
 
     def from_arrow(self, batch: pa.RecordBatch) -> Any:
-        if batch.schema.names == ["value"]:  # as 0.1.0 wrote it
-            return np.array(batch[0])
-        arrays = tuple(np.load(BytesIO(stored)) for stored in batch[0].to_pylist())
-        return arrays if batch.schema.names == ["arrays"] else arrays[0]
+        return arrays_from_arrow(batch)
 
 
 @dataclass(frozen=True)
@@ -147,39 +145,30 @@ class Compute:
 
 @dataclass(frozen=True)
 class Verdict:
-    """Says that the strategy's product is a ranking of the free units, best first. There is no reply.
+    """What a strategy has found: a ranking of the free units, best first. It replaces the last; there is no reply.
 
-    However the search ends, the evaluator then calls `ranking` and, on top of the budget, scores at most
-    30 of its prefixes with the model. If `size` is given and returns a number, that prefix is the answer
-    unless the user asked for a size.
+    However the search ends, a prefix of the ranking can then be its answer.
     """
 
-    ranking: Callable[[], np.ndarray]
-    size: Callable[[], int | None] = lambda: None
-    # What progress shows until then, in place of the best score and its subset.
-    best_reward: Callable[[], float] | None = None
-    best_so_far: Callable[[], np.ndarray] | None = None  # the units, best first
-
-
-@dataclass(frozen=True)
-class Findings:
-    """What a strategy has learnt besides scores. There is no reply; each field that is set replaces the last.
-
-    However the search ends, it has an answer: if no subset of an allowed size was scored, a prefix of `ranking`.
-    """
-
-    ranking: np.ndarray | None = None  # free units, best first; those left out follow
-    # The prefix of `ranking` that is the answer, unless the user asked for a size. It may be 0 under `fdr`.
-    size: int | None = None
-    size_rule: str | None = None  # why that size: "evidence" or "fdr"
+    # Units that are left out follow. A function is called only when the search ends.
+    ranking: np.ndarray | Callable[[], np.ndarray] | None = None
+    # The prefix that is the answer, unless the user asked for a size. It may be 0 under `fdr`.
+    size: int | Callable[[], int | None] | None = None
+    size_rule: str = "strategy"  # why that size; "evidence", "fdr" or "best_so_far" are the others
+    # The rising sizes of the prefixes to score now, within the budget. If it is None, at most 30 are scored when
+    # the search ends.
+    prefixes: Sequence[int] | None = None
     signal: bool | None = None  # False if chance alone would often give as much
     q_values: np.ndarray | None = None  # one a free unit
     rows: int | None = None  # how many rows decided, if not all
     note: str | None = None  # for the user
+    # What progress shows until a subset is scored, in place of the best score and its subset.
+    best_reward: Callable[[], float] | None = None
+    best_so_far: Callable[[], np.ndarray] | None = None  # the units, best first
 
 
 # A list of batches is scored side by side, and its reply is a list.
-Request: TypeAlias = Batch | list[Batch] | Compute | Verdict | Findings
+Request: TypeAlias = Batch | list[Batch] | Compute | Verdict
 Search: TypeAlias = Generator[Request, Any, None]
 
 
@@ -242,8 +231,3 @@ def _sorted(units: ArrayLike) -> np.ndarray:
 
 def _ragged(changes: np.ndarray | Ragged) -> Ragged:
     return changes if isinstance(changes, Ragged) else Ragged.singles(changes)
-
-
-def _npy_bytes(array: np.ndarray) -> bytes:
-    np.save(buffer := BytesIO(), array, allow_pickle=False)
-    return buffer.getvalue()

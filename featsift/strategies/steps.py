@@ -53,6 +53,14 @@ def ceiling(problem: Problem) -> int:
     return problem.space.target or problem.space.max_size
 
 
+def rising_sizes(largest: int, every_up_to: int, growth: float) -> list[int]:
+    """Each size at first, then geometric steps, up to `largest`."""
+    sizes = list(range(1, min(largest, every_up_to) + 1))
+    while sizes and sizes[-1] < largest:
+        sizes.append(min(largest, int(sizes[-1] * growth)))
+    return sizes
+
+
 def floor(problem: Problem) -> int:
     """The size at which a shrinking search ends."""
     return problem.space.target or 1

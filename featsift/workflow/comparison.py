@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
 
 import pyarrow as pa
 
+from featsift.assessment.splits import OuterFolds
 from featsift.errors import InputError, RunError
-from featsift.workflow.assessment import Nested
+from featsift.store.result import HeldOut
+from featsift.workflow.assessing import Nested
 from featsift.workflow.identity import describe
-from featsift.workflow.result import HeldOut
 from featsift.workflow.run import Observer, Run
 
 
@@ -51,14 +51,9 @@ class Comparison:
         )
 
     def assess(
-        self,
-        runs: Mapping[str, Callable[[], Run]],
-        cv: Any,
-        repeats: int,
-        permutations: int,
-        observer: Observer | None = None,
+        self, runs: Mapping[str, Callable[[], Run]], outer: OuterFolds, observer: Observer | None = None
     ) -> None:
-        """Fill this in. The first run that can be made gives the workers, and the seed of the outer folds."""
+        """Assess each run into `results` or `refusals`. The first run gives the workers and the folds' seed."""
         host, references = None, dict[str, HeldOut]()
         with ExitStack() as stack:
             for name, make_run in runs.items():
@@ -69,7 +64,7 @@ class Comparison:
                         [describe(run.validation.estimator), run.allowed.tobytes(), run.config.include]
                     )
                     seed = (host or run).config.random_state
-                    nested = Nested(run, cv, repeats, permutations, model not in references, seed)
+                    nested = Nested(run, outer, model not in references, seed)
                     host = host or stack.enter_context(run.open(observer=observer))
                     run.within(host).observer = host.observer
                     result = nested.execute(seconds_each=run.config.max_time, name=f"Assessing {name}")

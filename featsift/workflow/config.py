@@ -14,7 +14,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class SearchConfig(Settings):
-    """The fields are FeatureSearch's parameters. A new one defaults to None or False, which old folders imply."""
+    """The fields are FeatureSearch's parameters. A new one defaults to None or False, as stored runs imply."""
 
     model_config = ConfigDict(frozen=True)
 

@@ -1,31 +1,20 @@
 """A run keeps the methods' defaults that it began with, though a later release may improve them."""
 
-import json
-from importlib.resources import files
 from typing import Any, TypeAlias
 
 from sklearn.base import clone
 
 from featsift.engine.stages.runner import leaves
+from featsift.models.adapters.estimators import fresh_copy
 from featsift.rankers import RANKERS
 from featsift.rankers.ranker import Ranker
 from featsift.reducers import REDUCERS
 from featsift.reducers.reducer import Reducer
-from featsift.scorers.estimators import fresh_copy
 from featsift.strategies import STRATEGIES
 from featsift.strategies.protocol import Strategy
 
 # From a method's key, such as "ranker relieff", to its settings' defaults.
 Defaults: TypeAlias = dict[str, dict[str, Any]]
-
-
-def stored_defaults(description: dict[str, Any] | None) -> Defaults:
-    """Format 1 did not store them, so the package does."""
-    if description is None:
-        return {}
-    if description["format"] == 1:
-        return json.loads(files(__package__).joinpath("format_1_defaults.json").read_text(encoding="utf-8"))
-    return description["defaults"]
 
 
 def method_of(thing: Any) -> tuple[str, dict[str, Any]]:

@@ -10,13 +10,15 @@ from featsift.data.ragged import Ragged
 from featsift.engine.backends.backend import Backend
 from featsift.engine.budget import Budget
 from featsift.engine.dispatch import Dispatcher, Work
+from featsift.engine.evaluator import in_columns
 from featsift.engine.front import standard_error
-from featsift.engine.journal import Journal
+from featsift.engine.prefixes import prefix_batch
 from featsift.engine.worker import Job
-from featsift.io.folder import Folder
 from featsift.scorers.protocol import Subsets
+from featsift.store.folder import Folder
+from featsift.store.journal import Journal
+from featsift.store.result import Point, Result
 from featsift.strategies.protocol import beats
-from featsift.workflow.result import Point, Result
 
 _MOST_EXPLAINED = 100
 # A substitute is sought among the columns most correlated with the feature: this many, if they pass the floor.
@@ -26,7 +28,7 @@ _LEAST_CORRELATION = 0.5
 _NEAR_COPY = 0.9
 
 
-class _Rivals(NamedTuple):
+class _Candidates(NamedTuple):
     column: int
     others: np.ndarray
     correlation: np.ndarray
@@ -41,7 +43,7 @@ def explain(result: Result, job: Job, backend: Backend, folder: Folder, budget: 
     chosen = space.columns(chosen_units)
     units = [*space.forced, *space.units.take(chosen_units)]
     explained = units[:_MOST_EXPLAINED]
-    tried = _rivals(job, explained[len(space.forced) :], chosen_units)
+    tried = _candidates(job, explained[len(space.forced) :], chosen_units)
 
     batches = [Subsets(chosen, Ragged.of(explained), removes=True)]
     batches += [Subsets(chosen[chosen != one.column], Ragged.singles(one.others)) for one in tried]
@@ -56,13 +58,13 @@ def explain(result: Result, job: Job, backend: Backend, folder: Folder, budget: 
     }
     floor = result.chosen.score - standard_error(result.chosen.fold_scores)
     substitutes: dict[str, list[str]] = {name: [] for name in result.selected}
-    for rivals, scores in zip(tried, swapped, strict=True):
-        name = names[rivals.column]
+    for similar, scores in zip(tried, swapped, strict=True):
+        name = names[similar.column]
         least = _LEAST_CORRELATION if beats(floor, without[name]) else _NEAR_COPY
         substitutes[name] = [
-            names[rivals.others[place]]
+            names[similar.others[place]]
             for place in np.argsort(-scores, kind="stable")
-            if rivals.correlation[place] >= least and not beats(floor, scores[place])
+            if similar.correlation[place] >= least and not beats(floor, scores[place])
         ]
     contributions = {
         name: float(result.chosen.score - without[name])
@@ -75,15 +77,14 @@ def explain(result: Result, job: Job, backend: Backend, folder: Folder, budget: 
     )
 
 
-def with_prefixes(result: Result, job: Job, backend: Backend, folder: Folder, budget: Budget) -> Result:
+def with_smaller_sizes(result: Result, job: Job, backend: Backend, folder: Folder, budget: Budget) -> Result:
     """The result with a point for each smaller size that its front lacks: the answer's first features."""
     space, names, known = job.space, job.data.names, {point.size for point in result.front}
     units, forced = space.units_of(result.selected, "selected"), len(space.forced)
-    prefixes = [units[:size] for size in range(1, len(units)) if size + forced not in known]
-    if not prefixes:
+    sizes = [size for size in range(1, len(units)) if size + forced not in known]
+    if not sizes:
         return result
-    subsets = Subsets(np.zeros(0, np.int32), Ragged.of(map(space.columns, prefixes)))
-    (work,) = _scored([subsets], job, backend, folder, budget)
+    (work,) = _scored([in_columns(prefix_batch(units, sizes), space)], job, backend, folder, budget)
     points = [
         Point(
             size=len(prefix) + forced,
@@ -92,7 +93,7 @@ def with_prefixes(result: Result, job: Job, backend: Backend, folder: Folder, bu
             fold_scores=work.values[place].tolist(),
             cost=space.cost(prefix),
         )
-        for place, prefix in enumerate(prefixes)
+        for place, prefix in enumerate(units[:size] for size in sizes)
         if work.done[place] and place not in work.errors
     ]
     return result.model_copy(update={"front": sorted([*result.front, *points], key=lambda point: point.size)})
@@ -105,7 +106,7 @@ def _scored(batches: list[Subsets], job: Job, backend: Backend, folder: Folder, 
     return works
 
 
-def _rivals(job: Job, units: list[np.ndarray], chosen_units: np.ndarray) -> list[_Rivals]:
+def _candidates(job: Job, units: list[np.ndarray], chosen_units: np.ndarray) -> list[_Candidates]:
     """For each chosen column that stands alone, the unchosen ones worth trying in its place."""
     columns = np.array([unit[0] for unit in units if len(unit) == 1], dtype=np.int64)
     free = job.space.units
@@ -120,5 +121,5 @@ def _rivals(job: Job, units: list[np.ndarray], chosen_units: np.ndarray) -> list
         places = np.flatnonzero(correlation >= _LEAST_CORRELATION)
         places = places[np.argsort(-correlation[places], kind="stable")[:count]]
         if len(places):
-            found.append(_Rivals(column, others[places], correlation[places]))
+            found.append(_Candidates(column, others[places], correlation[places]))
     return found

@@ -8,11 +8,12 @@ import pandas as pd
 
 from featsift.data.dataset import Dataset
 from featsift.data.matrix import Matrix, with_categories
-from featsift.engine.stages.storing import load_object, save_object
 from featsift.errors import InputError
-from featsift.io.folder import Folder
-from featsift.scorers.fitting import SubsetFitter, by_rows, innermost
-from featsift.scorers.protocol import CrossValidation
+from featsift.models.adapters.estimators import booster_of
+from featsift.models.adapters.fitting import SubsetFitter, by_rows, innermost
+from featsift.models.cross_validation import CrossValidation
+from featsift.store.folder import Folder
+from featsift.store.objects import load_object, save_object
 from featsift.workflow.selection import Selection
 
 _FILE, _INDEX = "model.skops", "model.json"
@@ -33,9 +34,7 @@ class FinalModel:
             return X.to_numpy() if isinstance(X, pd.DataFrame) else by_rows(X, innermost(self.estimator))
         X = pd.DataFrame(X).set_axis(self.features, axis=1).infer_objects()
         X = X.astype(dict.fromkeys(self.levels, "category"))
-        if type(innermost(self.estimator)).__module__.startswith(
-            "xgboost"
-        ):  # it goes by the categories' codes
+        if booster_of(innermost(self.estimator)) == "xgboost":  # it goes by the categories' codes
             for name, levels in self.levels.items():
                 X[name] = X[name].cat.set_categories(levels)
         return X
@@ -43,7 +42,10 @@ class FinalModel:
 
 def fit_final_model(table: Dataset, validation: CrossValidation, selection: Selection) -> FinalModel:
     data = table if selection.stages.only_select else selection.staged(table)[0]
-    names = selection.result.chosen.features
+    return fit_on(data, validation, selection.result.chosen.features)
+
+
+def fit_on(data: Dataset, validation: CrossValidation, names: list[str]) -> FinalModel:
     columns = np.flatnonzero(np.isin(np.array(data.names, dtype=object), names))
     features, fitter = [data.names[column] for column in columns], SubsetFitter(validation, data, columns)
     estimator, head = fitter.fit(np.arange(data.n_rows)), fitter.inputs(np.arange(1))
@@ -65,11 +67,12 @@ def store_final_model(folder: Folder, model: FinalModel) -> bool:
     return saved
 
 
+def has_final_model(folder: Folder, features: list[str]) -> bool:
+    return folder.has(_INDEX) and sorted(folder.read(_INDEX)["features"]) == sorted(features)
+
+
 def load_final_model(folder: Folder, features: list[str]) -> FinalModel | None:
-    """None unless the folder has one for these features."""
-    if not folder.has(_INDEX) or sorted(folder.read(_INDEX)["features"]) != sorted(features):
-        return None
-    return FinalModel(**load_object(folder, _FILE))
+    return FinalModel(**load_object(folder, _FILE)) if has_final_model(folder, features) else None
 
 
 def predictions(model: FinalModel, X: Matrix) -> pd.DataFrame:

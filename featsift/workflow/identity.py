@@ -1,18 +1,20 @@
-"""What makes two runs the same run: a fingerprint of the data, and the settings as plain values."""
+"""What makes two runs the same run: its settings as plain values, and the way back from those."""
 
 import functools
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xxhash
-from scipy import sparse
+from sklearn.pipeline import FeatureUnion, Pipeline
 
-from featsift.data.dataset import Dataset
-from featsift.data.folds import Fold
+from featsift.data.target import Fold
+from featsift.rankers.ranker import Ranker
+from featsift.reducers.reducer import Reducer
 from featsift.settings import Settings
+from featsift.store.digests import digest
+from featsift.strategies import STRATEGIES
 from featsift.workflow.config import SearchConfig
 from featsift.workflow.defaults import Defaults, method_of
 
@@ -28,40 +30,6 @@ _NOT_IDENTITY = {
     "verbose",
     "refit",
 }
-_CELLS_AT_A_TIME = 2**20
-
-
-def digest(value: Any) -> str:
-    """Of an array, a frame or a sparse matrix, without copying the whole."""
-    hasher = xxhash.xxh3_128(repr(np.shape(value)).encode())
-    for part in _parts(value):
-        if part.dtype.kind in "OUT":
-            hasher.update("".join(f"{cell}\0" for cell in part.ravel()).encode(errors="replace"))
-        else:
-            hasher.update(np.ascontiguousarray(part).view(np.uint8).data)
-    return hasher.hexdigest()
-
-
-def _parts(value: Any) -> Iterable[np.ndarray]:
-    if sparse.issparse(value):
-        return [value.indptr.astype(np.int64), value.indices.astype(np.int64), value.data]
-    if isinstance(value, pd.DataFrame):
-        return (np.asarray(column) for _, column in value.items())
-    step = max(_CELLS_AT_A_TIME // max(value[:1].size, 1), 1)
-    return (value[first : first + step] for first in range(0, len(value), step))
-
-
-def fingerprint(data: Dataset) -> dict[str, str]:
-    parts = {
-        "column names": np.array(data.names, dtype=object),
-        "features": data.X,
-        "target": data.y,
-        "groups": data.groups,
-        "weights": data.weights,
-        "time": data.time,
-    }
-    parts |= {key: one for key, one in data.params.items() if isinstance(one, np.ndarray)}
-    return {"task": data.task} | {name: "" if part is None else digest(part) for name, part in parts.items()}
 
 
 def settings_of(config: SearchConfig, folds: list[Fold], defaults: Defaults) -> dict[str, Any]:
@@ -118,3 +86,20 @@ def _not_default(thing: Any, settings: dict[str, Any], defaults: Defaults) -> di
         for key, value in settings.items()
         if key not in usual or describe(value) != describe(usual[key])
     }
+
+
+def rebuild(described: Any) -> Any:
+    """Undo `describe` for our own methods, and chains and forks of them. KeyError for anything else."""
+    if isinstance(described, list):
+        return [rebuild(one) for one in described]
+    if not isinstance(described, dict):
+        return described
+    settings = {key: rebuild(value) for key, value in described.items() if key != "class"}
+    name = described["class"]
+    if name in STRATEGIES.targets():
+        return STRATEGIES.create(STRATEGIES.targets()[name], **settings)
+    if name == "Pipeline":
+        return Pipeline([tuple(step) for step in settings["steps"]])
+    if name == "FeatureUnion":
+        return FeatureUnion([tuple(branch) for branch in settings["transformer_list"]])
+    return {"Ranker": Ranker, "Reducer": Reducer}[name](**settings)

@@ -1,4 +1,4 @@
-"""Checks that keep a model's failures from passing for an answer: trial fits before a search, a count after it."""
+"""Checks that keep a model's failures from passing for an answer: a few fits before a search, a count after it."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -19,21 +19,20 @@ from featsift.data.leaks import leaking_columns
 from featsift.data.matrix import columns_not_finite, is_text
 from featsift.data.sampling import even_sample
 from featsift.engine.worker import Job, Worker, watchdog
-from featsift.errors import InputError, listing
-from featsift.scorers.column_settings import column_settings, narrowed_settings
-from featsift.scorers.columns_seen import NothingToLearnFrom, Seen
-from featsift.scorers.estimators import final_step, walk
-from featsift.scorers.fitting import SubsetFitter
-from featsift.scorers.general import NOT_FINITE
-from featsift.scorers.pooling import why_pooled
-from featsift.scorers.protocol import CrossValidation
+from featsift.errors import InputError, listing, one_line
+from featsift.models.adapters.column_settings import column_settings, narrowed_settings
+from featsift.models.adapters.columns_seen import NothingToLearnFrom, Seen
+from featsift.models.adapters.estimators import final_step, walk
+from featsift.models.adapters.fitting import SubsetFitter
+from featsift.models.cross_validation import CrossValidation
+from featsift.scorers.general import NOT_FINITE, why_pooled
 from featsift.shortage import raise_if_shortage
 
 MOST_FAILED_SHARE = 0.6  # one faulty column is in half of all subsets, and the search can get past that
 RARE_SHARE = 0.1
 
-_TRIAL_ROWS = 1000
-_TRIAL_CELLS = 2_000_000
+_SAMPLE_ROWS = 1000
+_SAMPLE_CELLS = 2_000_000
 _FEWEST_ROWS = 100
 _FEW_UNITS = 3
 _MOST_FITS = 60
@@ -42,7 +41,7 @@ _FEWEST_FAILURES = 3
 
 
 @dataclass(frozen=True)
-class TrialFits:
+class ModelCheck:
     """A task for a worker. It gives the reason why the search must not start, or None."""
 
     job: Job
@@ -53,23 +52,23 @@ class TrialFits:
             job = _sampled(replace(job, data=replace(job.data, X=job.matrix.get())))
         with config_context(**job.config):
             try:
-                return _Trials(job).verdict()
+                return _Diagnosis(job).verdict()
             except InputError as error:  # ours, about a setting
                 return str(error)
 
 
-def trial_fits(job: Job) -> TrialFits | None:
+def model_check(job: Job) -> ModelCheck | None:
     """None where a compiled scorer is sure to take every column."""
     compiled = job.scorer.compiled
     if compiled is not None and (compiled.encodes or not len(_unusual_columns(job.data))):
         return None
-    return TrialFits(job if job.matrix is not None else _sampled(job))
+    return ModelCheck(job if job.matrix is not None else _sampled(job))
 
 
 def _sampled(job: Job) -> Job:
     """A few rows, among them one with a missing value for each column that has any."""
     data = job.data
-    size = int(np.clip(_TRIAL_CELLS // data.n_features, _FEWEST_ROWS, _TRIAL_ROWS))
+    size = int(np.clip(_SAMPLE_CELLS // data.n_features, _FEWEST_ROWS, _SAMPLE_ROWS))
     if data.n_rows > size:
         rows = even_sample(data, size, job.validation.seed)
         data = data.rows(np.union1d(rows, _first_missing(data)[:size]).astype(np.int64))
@@ -101,8 +100,8 @@ def _unusual_columns(data: Dataset) -> np.ndarray:
     return np.union1d(others, columns_not_finite(X)).astype(np.int64)
 
 
-class _Trials:
-    """Each trial fits on the sample and predicts it, so that no category is new. Forced columns are in each."""
+class _Diagnosis:
+    """Each check fits on the sample and predicts it, so that no category is new. Forced columns are in each."""
 
     def __init__(self, job: Job) -> None:
         self._job, self._data, self._space = job, job.data, job.space
@@ -160,7 +159,7 @@ class _Trials:
             raise
         except Exception as error:  # the user's model may raise anything
             raise_if_shortage(error)
-            return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+            return one_line(error)[:400]
         return None
 
     @cached_property
@@ -269,14 +268,13 @@ def scoring_notes(validation: CrossValidation, data: Dataset, metric: str) -> li
             f"{why_pooled(validation.scoring, data, validation.folds) or 'A test fold is too small'}, so {metric} is "
             "computed once, from the pooled predictions of all folds. Such a score has no standard error."
         )
-    if metric == "accuracy" and data.classes is not None:
-        shares = np.bincount(np.searchsorted(data.classes, data.y), data.row_shares)
+    if metric == "accuracy":
+        shares = np.bincount(data.strata, data.row_shares)
         if shares.min() < RARE_SHARE * 2 / len(shares) and shares.max() > 0.5:
-            better = "roc_auc" if len(shares) == 2 else "balanced_accuracy"
             notes.append(
                 f"The scoring is accuracy, but the class {data.classes.tolist()[shares.argmin()]!r} is rare "
                 f"({shares.min():.1%} of the rows): always predicting the commonest class already scores "
-                f"{shares.max():.2f}. Use the scoring {better}."
+                f"{shares.max():.2f}. Use the scoring {data.target.default_scoring}."
             )
     return notes
 

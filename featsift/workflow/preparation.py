@@ -10,14 +10,16 @@ from scipy import sparse
 from sklearn.utils import get_tags
 
 from featsift.data.dataset import Dataset
-from featsift.data.folds import Fold, make_folds
+from featsift.data.folds import make_folds
+from featsift.data.target import TASKS, Fold
 from featsift.engine.stages.fitted import changes_rows
 from featsift.engine.stages.fitting import stage_name
 from featsift.engine.stages.runner import leaves
 from featsift.errors import InputError, listing
+from featsift.models.adapters.estimators import final_step
+from featsift.models.cross_validation import CrossValidation
 from featsift.scorers.choice import model_traits
-from featsift.scorers.estimators import final_step
-from featsift.scorers.protocol import CrossValidation
+from featsift.store.digests import fingerprint
 from featsift.strategies.protocol import Problem, Strategy
 from featsift.strategies.space import (
     SearchSpace,
@@ -27,14 +29,13 @@ from featsift.strategies.space import (
     make_space,
     with_costs,
 )
+from featsift.workflow.auto.model_choice import ModelChoice, choose_model
+from featsift.workflow.auto.planner import make_plan
 from featsift.workflow.config import SearchConfig
-from featsift.workflow.defaults import Defaults, present_defaults, stored_defaults, with_defaults
+from featsift.workflow.defaults import Defaults, present_defaults, with_defaults
 from featsift.workflow.identity import describe, settings_of
-from featsift.workflow.model_choice import ModelChoice, choose_model
-from featsift.workflow.planner import make_plan
 from featsift.workflow.preflight import check_staged_columns
 from featsift.workflow.sampled import sampled
-from featsift.workflow.stored_plan import describe_plan, stored_plan
 from featsift.workflow.validation import check_missing_values, make_validation
 
 _SECONDS_A_PAIR = 1e-9  # of a training and a test row, in k-NN on a few columns
@@ -71,9 +72,11 @@ class Preparation:
         parent: "Preparation | None",
     ) -> None:
         self.config, self.table, self._earlier = config, data, earlier
-        self.format_1: bool = parent.format_1 if parent else bool(earlier and earlier["format"] == 1)
         self.shuffles: bool = parent.shuffles if parent else shuffles
-        self._defaults: Defaults = parent._defaults if parent else stored_defaults(earlier)
+        self._defaults: Defaults = parent._defaults if parent else (earlier or {}).get("defaults", {})
+        self._default_model: str = (
+            parent._default_model if parent else (earlier or {}).get("default_model", "auto")
+        )
         names = data.names
         excluded = {
             names[column] for column in column_positions(config.exclude, names, "exclude")
@@ -124,7 +127,7 @@ class Preparation:
     def _empty_columns(self) -> set[str]:
         """scikit-learn's boosting takes missing values, but raises on a column that has nothing else."""
         X, model = self.table.X, final_step(self.config.estimator)
-        if self.format_1 or sparse.issparse(X) or not type(model).__name__.startswith("HistGradientBoosting"):
+        if sparse.issparse(X) or not type(model).__name__.startswith("HistGradientBoosting"):
             return set()
         empty = [self.table.names[j] for j in np.flatnonzero(np.asarray(pd.isna(X)).all(axis=0))]
         if empty:
@@ -133,14 +136,13 @@ class Preparation:
 
     def _folds(self, data: Dataset) -> list[Fold]:
         config = self.config
-        return make_folds(config.cv, data, config.random_state, self.shuffles, split_groups=not self.format_1)
+        return make_folds(config.cv, data, config.random_state, self.shuffles)
 
     def _model(self, folds: list[Fold]) -> tuple[Any, str | None]:
-        config, estimator = self.config, self.config.estimator
-        if estimator is None:
-            estimator = "auto" if config.strategy == "auto" and not self.format_1 else "knn"
+        config = self.config
+        estimator = self._default_model if config.estimator is None else config.estimator
         if not (isinstance(estimator, str) and estimator == "auto"):
-            return ("cox" if config.estimator is None and self.table.task == "survival" else estimator), None
+            return estimator, None
         if self._earlier and self._earlier.get("model"):
             return ModelChoice(*self._earlier["model"])
         return choose_model(self.table, folds, self.allowed, config.random_state)
@@ -148,17 +150,11 @@ class Preparation:
     def _validation(self, data: Dataset, folds: list[Fold]) -> CrossValidation:
         config = self.config
         return make_validation(
-            self.estimator,
-            config.scoring,
-            data,
-            folds,
-            config.random_state,
-            config.accelerate,
-            may_pool=not self.format_1,
+            self.estimator, config.scoring, data, folds, config.random_state, config.accelerate
         )
 
     def _make_plan(self) -> None:
-        plan = make_plan(self.config, self.table, self.validation, self.space, self.format_1)
+        plan = make_plan(self.config, self.table, self.validation, self.space)
         for stage in leaves(self.config.stages):
             if not (hasattr(stage, "fit") and hasattr(stage, "transform")):
                 raise InputError(
@@ -170,11 +166,12 @@ class Preparation:
                     f"The stage {stage_name(stage)} looks at the target, so chance would pass fdr too often. Leave it "
                     "out: fdr takes wide tables as they are."
                 )
-        if self._earlier and self.config.strategy == "auto":
-            plan = stored_plan(self._earlier, plan, self._defaults)
         if self.model_reason and plan.options and "--model" not in plan.options:
             plan = replace(plan, options=["--model", self.estimator, *plan.options])
-        self._described_plan = describe_plan(plan, self._defaults)
+        self._described_plan = {
+            "stages": describe(plan.stages),
+            "strategy": describe(plan.strategy, self._defaults),
+        }
         strategy, stages = with_defaults(plan.strategy, plan.stages, self._defaults)
         self.plan = replace(plan, strategy=strategy, stages=stages)
 
@@ -194,10 +191,8 @@ class Preparation:
 
     def _check_strategy(self, space: SearchSpace, data: Dataset) -> None:
         config, strategy = self.config, self.plan.strategy
-        if data.task == "unsupervised" and not _asks_only_for_scores(strategy):
-            data.target.require(("classes", "regression"), self.plan.strategy_name, "forward")
-        if strategy.tasks:
-            data.target.require(strategy.tasks, self.plan.strategy_name, "forward")
+        if not _asks_only_for_scores(strategy):
+            data.target.require(strategy.tasks or TASKS, self.plan.strategy_name, "forward")
         if not space.max_size or space.target == 0:
             return
         timed = config.max_time is not None
@@ -239,20 +234,16 @@ class Preparation:
             self._validation(data, folds), names=self.validation.names, outputs=self.validation.outputs
         )
 
-    def settings(self) -> dict[str, Any]:
-        """What must be the same for a run to resume."""
-        settings = settings_of(self.config, self.validation.folds, self._defaults)
-        return settings | {"plan": self._described_plan}
-
     def description(self) -> dict[str, Any]:
-        """What else a later release needs to resume this run as it began, or to load it."""
+        """What a later release needs to know this run again, to resume it as it began, or to load it."""
         defaults = describe(present_defaults(self.plan.strategy, self.plan.stages))
+        method = {"plan": self._described_plan, "revision": self.plan.strategy.revision}
         return {
-            "plan_options": self.plan.options,
-            "plan_max_rows": self.plan.max_rows,
+            "data": fingerprint(self.table),
+            "settings": settings_of(self.config, self.validation.folds, self._defaults),
+            "method": method | {"pooled": self.validation.pooled, "rows": self.sample.n_rows},
             "model": self.model_reason and [self.estimator, self.model_reason],
-            "revision": self.plan.strategy.revision,
-            "defaults": defaults | {key: self._defaults[key] for key in defaults.keys() & self._defaults},
+            "defaults": {key: one | self._defaults.get(key, {}) for key, one in defaults.items()},
             "names": self.table.names,
             "not_staged": np.setdiff1d(np.arange(self.table.n_features), self.inputs).tolist(),
         }

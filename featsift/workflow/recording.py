@@ -9,9 +9,9 @@ from importlib.metadata import version
 from typing import Any
 
 from featsift.engine.outcome import Progress
+from featsift.store.result import Result
+from featsift.store.run_folder import RESULT, STATUS, RunFolder
 from featsift.version import __version__
-from featsift.workflow.result import Result
-from featsift.workflow.run_folder import RESULT, STATUS, RunFolder
 
 _STATUS_SECONDS = 1.0
 _MOST_WARNINGS = 5

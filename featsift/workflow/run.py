@@ -11,38 +11,41 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from sklearn import get_config
 
+from featsift.assessment.description import described
+from featsift.assessment.fold_result import ALL, FORCED, OWN
 from featsift.data.dataset import Dataset
 from featsift.engine.backends.backend import Backend
 from featsift.engine.backends.pool import Local, Shared
 from featsift.engine.budget import Budget, Interruption
 from featsift.engine.outcome import Progress
-from featsift.engine.search import ARCHIVE, SearchSettings, run_search, score_all_features
-from featsift.engine.single_task import OutOfTime, Shipped, await_task
-from featsift.engine.stages.fitted import FittedStages
-from featsift.engine.stages.runner import StageRun, StageRunner
+from featsift.engine.search import SearchSettings, run_search, score_all_features
+from featsift.engine.single_task import OutOfTime, await_task
+from featsift.engine.stages.fitted import FittedStages, changes_rows
+from featsift.engine.stages.runner import StageRunner, leaves
 from featsift.engine.worker import Job
 from featsift.errors import InputError, RunError
+from featsift.models.adapters.estimators import seeded
+from featsift.models.cross_validation import CrossValidation
+from featsift.native_threads import BOOSTER_THREADS
 from featsift.scorers.choice import choose_scorer
-from featsift.scorers.estimators import seeded
-from featsift.scorers.protocol import CrossValidation
+from featsift.scorers.general import scoring_name
+from featsift.store.archive import ARCHIVE
+from featsift.store.result import HeldOut, Result, Stage
+from featsift.store.run_folder import RESULT, RUN, RunFolder
 from featsift.strategies.space import SearchSpace
 from featsift.workflow.config import SearchConfig
-from featsift.workflow.description import described
-from featsift.workflow.explanation import explain, with_prefixes
-from featsift.workflow.final_model import FinalModel, fit_final_model, store_final_model
-from featsift.workflow.identity import fingerprint
-from featsift.workflow.preflight import check_failures, scoring_notes, trial_fits
+from featsift.workflow.explanation import explain, with_smaller_sizes
+from featsift.workflow.final_model import FinalModel, fit_final_model, has_final_model, store_final_model
+from featsift.workflow.preflight import check_failures, model_check, scoring_notes
 from featsift.workflow.preparation import Preparation
 from featsift.workflow.recording import Record, each_warning_once
-from featsift.workflow.result import HeldOut, Result, Stage
-from featsift.workflow.run_folder import RESULT, RUN, RunFolder
 from featsift.workflow.selection import Selection, result_of
-from featsift.workflow.stored_run import keeping_the_better, load_selection
-from featsift.workflow.validation import is_named, model_name, scoring_name, weight_notes
+from featsift.workflow.stored_run import WHOLE, keeping_the_better, load_selection
+from featsift.workflow.validation import is_named, model_name, weight_notes
 
 _SEARCHING_SHARE = 0.9  # of a time limit; the rest is for the step after the search
 _RESERVE_SHARE = 0.15  # of the search's time, which stages leave for an answer
-_TRIAL_SECONDS = 600.0
+_CHECK_SECONDS = 600.0
 
 
 class _Staged(NamedTuple):
@@ -51,7 +54,7 @@ class _Staged(NamedTuple):
     inputs: np.ndarray
     origins: np.ndarray
     dropped: tuple[str, ...] = ()  # best first
-    records: tuple[StageRun, ...] = ()
+    records: tuple[Stage, ...] = ()
     notes: tuple[str, ...] = ()
     shortlist: tuple[str, ...] | None = None  # if the stages were cut short: what those that ended had kept
 
@@ -66,7 +69,7 @@ class Observer:
     def searches(self, name: str, done: int, total: int) -> None: ...
 
 
-class Assessment(Protocol):
+class Assessing(Protocol):
     """A way to a held-out score, which takes `n_searches` further searches."""
 
     @property
@@ -78,7 +81,8 @@ class Assessment(Protocol):
 class Run(Preparation):
     """Making one checks all that can be checked before any worker starts. Then `open` it, and `select`.
 
-    `known` has what the caller knows for the Result: set-aside columns, notes, the target's name.
+    `known` has what the caller knows for the Result: set-aside columns, notes, the target's name. `stored` goes
+    into the folder's description. `assessed` says that the run is not finished without a held-out score.
     """
 
     backend: Backend
@@ -93,36 +97,52 @@ class Run(Preparation):
         data: Dataset,
         parent: "Run | None" = None,
         shuffles: bool = False,
+        stored: dict[str, Any] | None = None,
+        assessed: bool = False,
         **known: Any,
     ) -> None:
-        self.known, self.folder, self.observer = (
-            known,
-            RunFolder(None if parent else config.run_dir),
-            Observer(),
-        )
+        self.known, self._stored, self.observer = known, stored or {}, Observer()
+        self.folder = RunFolder(None if parent else config.run_dir)
         earlier = self.folder.description() if self.folder.has(RUN) else None
         set_aside = known.get("set_aside", {}).keys() & data.names  # a file's reader has dropped them already
-        # An outer fold after the whole table's search, or a run with a result, has passed the trial fits.
-        self._is_tried = hasattr(parent, "selection") or self.folder.has(RESULT)
+        # An outer fold after the whole table's search, or a run with a result, has passed the check of its model.
+        self._is_checked = hasattr(parent, "selection") or self.folder.has(RESULT)
         super().__init__(config, data, set_aside, shuffles, earlier, parent)
+        # If this release would run it otherwise, a finished run keeps its answer, and another starts again.
+        self._now = self.description() | self._stored if earlier else None
+        change = self._now and self.folder.changed_method(self._now)
+        self.keeps_answer = bool(change) and self._is_finished(assessed)
+        self.restart_note = None
+        if change and not self.keeps_answer:
+            self._now = None
+            self.restart_note = f"{change} has changed since this run began, so its search started again."
+            self.known["notes"] = [*known.get("notes", ()), self.restart_note]
+            super().__init__(config, data, set_aside, shuffles, None, parent)
+
+    def _is_finished(self, assessed: bool) -> bool:
+        if not self.folder.recall(RESULT):
+            return False
+        result, limit = self.folder.result(), self.config.max_evals
+        spent = result.stop_reason == "max_evals" and limit is not None and limit <= result.evaluations
+        return (spent or result.stop_reason in WHOLE) and not (assessed and result.held_out is None)
+
+    def _description(self) -> dict[str, Any]:
+        earlier, now = self._earlier or {}, self._now or self.description() | self._stored
+        if not self.keeps_answer:
+            return earlier | now
+        staged = self.allowed if self.folder.result().stages else np.arange(self.table.n_features)
+        left_out = np.setdiff1d(np.arange(self.table.n_features), staged).tolist()
+        names = {"names": now["names"], "not_staged": left_out} if now["data"] == earlier["data"] else {}
+        return names | earlier | {key: now[key] for key in now.keys() & {"request"}}
 
     @contextmanager
-    def open(
-        self, path: Path | None = None, observer: Observer | None = None, **extra: Any
-    ) -> Iterator[Self]:
-        """Lock the folder, start the workers, and listen for Ctrl-C.
-
-        `path` is a new folder, for a run that had none; `extra` goes into its description.
-        """
+    def open(self, path: Path | None = None, observer: Observer | None = None) -> Iterator[Self]:
+        """Lock the folder, start the workers, and listen for Ctrl-C. `path` is a new folder, for a run without one."""
         self.folder = folder = RunFolder(path) if path else self.folder
-        self.observer, self.interruption = observer or Observer(), Interruption()
-        data, settings, begun = {}, {}, folder.has(RUN)
-        if folder.durable:
-            data, settings, extra = fingerprint(self.table), self.settings(), self.description() | extra
-            if self._earlier:  # until `select` has seen to a corrected strategy
-                extra["revision"] = self._earlier.get("revision", 1)
+        self.observer, self.interruption, begun = observer or Observer(), Interruption(), folder.has(RUN)
+        description = self._description() if folder.durable else {}
         with ExitStack() as stack:
-            stack.enter_context(folder.writing(data, settings, extra))
+            stack.enter_context(folder.writing(description, anew=bool(self.restart_note)))
             stack.enter_context(each_warning_once())
             stack.enter_context(self.interruption.listening())
             try:
@@ -148,14 +168,11 @@ class Run(Preparation):
         return self
 
     def select(
-        self, deadline: float | None = None, assessment: Assessment | None = None, explains: bool = True
+        self, deadline: float | None = None, assessment: Assessing | None = None, explains: bool = True
     ) -> Result:
         """Search, explain and assess, storing the result on the way. Each search gets an equal share of time."""
-        if finished := self._finished_before_a_correction():
-            self.selection = finished
-            if self.config.refit:
-                self._refit()
-            return self.record.save(self.selection.result)
+        if self.keeps_answer:
+            return self._kept_answer()
         search_ends = explaining_ends = deadline
         if deadline is not None and explains:
             now = time.monotonic()
@@ -185,27 +202,27 @@ class Run(Preparation):
 
     def _note(self, note: str) -> None:
         result = self.selection.result
-        self._keep(result.model_copy(update={"notes": [*result.notes, note]}))
+        self._keep(result.model_copy(update={"notes": list(dict.fromkeys([*result.notes, note]))}))
 
-    def _finished_before_a_correction(self) -> Selection | None:
-        """If the strategy was corrected since the run began, a finished run keeps its answer; others start again."""
-        folder, limit = self.folder, self.config.max_evals
-        if not self._earlier or self._earlier.get("revision", 1) == self.plan.strategy.revision:
-            return None
-        if folder.has(RESULT):
-            result = folder.result()
-            spent = result.stop_reason == "max_evals" and limit is not None and limit <= result.evaluations
-            if spent or result.stop_reason in ("finished", "nothing_new"):
-                return load_selection(folder)[0]
-        folder.forget_search()
-        folder.write(RUN, folder.description() | {"revision": self.plan.strategy.revision})
-        note = f"{self.plan.strategy_name} was corrected after this run began, so its search started again."
-        self.known["notes"] = [*self.known.get("notes", ()), note]
-        return None
+    def _kept_answer(self) -> Result:
+        self.selection, names = load_selection(self.folder)
+        is_same_table = bool(self._now and self._earlier and self._now["data"] == self._earlier["data"])
+        if not is_same_table:
+            self._note("This release reads or splits the table otherwise. The finished run keeps its answer.")
+        if self.config.refit and (
+            is_same_table or not has_final_model(self.folder, self.selection.result.selected)
+        ):
+            if names != self.table.names:
+                raise InputError(
+                    "This release reads other columns than the run had. Start a new run with --refit."
+                )
+            self._refit()
+        return self.record.save(self.selection.result)
 
     def _refit(self) -> None:
         self.observer.phase("Fitting the final model")
-        self.final_model = fit_final_model(self.table, self.validation, self.selection)
+        with BOOSTER_THREADS.offering(self.backend.booster_threads(1, self.table.n_rows)):
+            self.final_model = fit_final_model(self.table, self.validation, self.selection)
         if self.folder.durable and not store_final_model(self.folder, self.final_model):
             self._note(
                 "The final model cannot be stored, since skops cannot hold a part of it, such as a lambda."
@@ -251,11 +268,11 @@ class Run(Preparation):
     def search(self, deadline: float | None = None) -> Selection:
         """Run the stages and the strategy."""
         config, folder, staged = self.config, self.folder, self._run_stages(deadline)
-        self._searched = job = staged.job
+        job = staged.job
         notes = [*self.known.get("notes", ()), *weight_notes(self.validation, self.table), *staged.notes]
         notes += scoring_notes(self.validation, self.table, scoring_name(self.validation, self.table))
         if staged.shortlist is None:
-            self._try_the_model(job, deadline)
+            self._check_the_model(job, deadline)
         baseline, budget = None, Budget(config.max_evals, deadline, self.interruption)
         if config.tolerance is not None and staged.records and staged.stages.only_select:
             whole = self._job(self.sample, self.space, job.validation)
@@ -287,24 +304,25 @@ class Run(Preparation):
             plan=self.plan.options,
             fdr=config.fdr,
             max_cost=config.max_cost,
-            stages=[Stage(**record._asdict()) for record in staged.records],
+            stages=list(staged.records),
             history_is_reward=outcome.own_order and getattr(self.plan.strategy, "reward", "") != "model",
         )
         self.selection = Selection(result, staged.inputs, staged.stages, staged.origins)
         return self.selection
 
-    def _try_the_model(self, job: Job, deadline: float | None) -> None:
+    def _check_the_model(self, job: Job, deadline: float | None) -> None:
         """Stop if it fails in a pattern. A hang or a crash is left to the search, which survives those."""
-        task = None if self._is_tried or is_named(self.estimator) else trial_fits(job)
+        task = None if self._is_checked or is_named(self.estimator) else model_check(job)
         if task is None:
             return
         pool, now = self.backend.pool, time.monotonic()
-        shipped = Shipped(pool.share(task, job.users_code))
         ends = min(
-            now + _TRIAL_SECONDS, np.inf if deadline is None else now + _RESERVE_SHARE * (deadline - now)
+            now + _CHECK_SECONDS, np.inf if deadline is None else now + _RESERVE_SHARE * (deadline - now)
         )
         with suppress(OutOfTime, RunError):
-            if reason := await_task(pool, shipped, self.interruption, "the trial fits", ends, attempts=1)[0]:
+            if reason := await_task(
+                pool, task, self.interruption, "checking the model", ends, job.users_code, 1
+            )[0]:
                 raise InputError(reason)
 
     def _job(
@@ -316,13 +334,20 @@ class Run(Preparation):
 
     def _widest_job(self, selection: Selection) -> Job:
         """The search's job, on all the table's columns if its stages only dropped some."""
-        job, table = self._searched, self.sample
         if selection.stages.only_select:
-            return self._job(table, self.space, job.validation)
-        if job.matrix is None and job.data.n_rows == job.data.X.shape[0]:
-            return job
-        X = selection.stages.transform(table.columns(selection.inputs).X)  # the workers had it, and not we
-        return replace(job, data=replace(job.data, X=X), matrix=None)
+            return self._job(self.sample, self.space, self.sample_validation)
+        data = selection.staged(self.sample)[0]
+        return self._job(data, *self.after_stages(data))
+
+    def features_of(self, model: str) -> tuple[list[str], bool]:
+        """What one of an assessment's models is given, and whether that comes out of the fitted stages."""
+        result, staged = self.selection.result, not self.selection.stages.only_select
+        if model in (OWN, FORCED):
+            return result.chosen.features if model == OWN else result.included, staged
+        # With bags, the rows to predict are bags too, and "all features" are all that describe one.
+        merged = staged and any(map(changes_rows, leaves(self.plan.stages)))
+        every = result.candidates if merged else [self.table.names[column] for column in self.allowed]
+        return every if model == ALL else [], merged
 
     def explain(self, selection: Selection, deadline: float | None = None) -> Result:
         """The result with contributions and substitutes."""
@@ -339,11 +364,13 @@ class Run(Preparation):
 
     def complete_front(self, selection: Selection, deadline: float | None = None) -> Result:
         budget = Budget(None, deadline, self.interruption)
-        return with_prefixes(selection.result, self._widest_job(selection), self.backend, self.folder, budget)
+        return with_smaller_sizes(
+            selection.result, self._widest_job(selection), self.backend, self.folder, budget
+        )
 
     def later(self, step: Callable[["Run", Selection], Result], selection: Selection) -> Result:
         """`explain` or `complete_front`, once this run is closed. Its folder is left as it is."""
         run = copy.copy(self)
-        run.folder, run._earlier = RunFolder(None), None
+        run.folder = RunFolder(None)
         with run.open():
             return step(run, selection)

@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from featsift.data.dataset import Dataset
-from featsift.data.folds import Fold
 from featsift.data.sampling import weighted_rows
-from featsift.data.target import NoTarget
+from featsift.data.target import Fold, NoTarget
 from featsift.errors import InputError
-from featsift.scorers.estimators import takes_weighted_sample
-from featsift.scorers.protocol import CrossValidation
+from featsift.models.adapters.estimators import takes_weighted_sample
+from featsift.models.cross_validation import CrossValidation
 
 
 def folds_among(folds: list[Fold], rows: np.ndarray) -> list[Fold]:
@@ -28,7 +27,7 @@ def sampled(data: Dataset, validation: CrossValidation, max_rows: int) -> tuple[
     rows, weights = weighted_rows(drawn, np.arange(data.n_rows), max_rows, validation.seed)
     folds = folds_among(validation.folds, rows)
     sample = replace(data.rows(rows), weights=weights)
-    if data.target.strata is not None:
+    if data.strata.any():
         folds = [fold for fold in folds if all(sample.target.rows(side).varies for side in fold)]
     if not folds:
         raise InputError(f"max_rows is {max_rows}, too few for any fold to be fitted and tested. Raise it.")

@@ -10,9 +10,8 @@ from featsift.data.matrix import Matrix, take_columns
 from featsift.engine.outcome import Outcome
 from featsift.engine.stages.fitted import FittedStages
 from featsift.engine.worker import Job
-from featsift.scorers.general import positive_class
-from featsift.workflow.result import Point, Result
-from featsift.workflow.validation import scoring_name
+from featsift.scorers.general import scoring_name
+from featsift.store.result import Point, Result
 
 
 @dataclass(frozen=True)
@@ -41,8 +40,9 @@ class Selection:
 
 def result_of(outcome: Outcome, job: Job, left_out: list[str], notes: list[str], **known: Any) -> Result:
     """`left_out` follows the searched columns in the ranking. `known` has the fields that the engine lacks."""
-    data, space, names, classes = job.data, job.space, job.data.names, job.data.classes
-    labels = [] if classes is None else [str(label) for label in classes.tolist()]
+    data, space, names = job.data, job.space, job.data.names
+    labels = [str(label) for label in data.classes.tolist()]
+    positive = data.target.positive_class(job.validation.scoring)
     searched = np.concatenate([space.forced.items, space.units.take(outcome.ranking).items])
     front = [
         Point(
@@ -60,7 +60,7 @@ def result_of(outcome: Outcome, job: Job, left_out: list[str], notes: list[str],
             *notes,
             f"{outcome.n_failed:,} subset(s) could not be scored and rank last. The first: {reason}",
         ]
-    found, q_values = outcome.findings, None
+    found, q_values = outcome.verdict, None
     if found.q_values is not None:
         each = np.repeat(found.q_values, space.units.sizes).tolist()
         q_values = {names[column]: q for column, q in zip(space.units.items.tolist(), each, strict=True)}
@@ -68,9 +68,7 @@ def result_of(outcome: Outcome, job: Job, left_out: list[str], notes: list[str],
     return Result(
         task=data.task,
         classes=labels,
-        positive_class=labels[positive_class(classes, job.validation.scoring)]
-        if classes is not None and len(labels) == 2
-        else None,
+        positive_class=None if positive is None else labels[positive],
         scoring=scoring_name(job.validation, data),
         n_folds=len(job.validation.folds),
         scorer=job.scorer.name,

@@ -10,13 +10,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 
 from featsift.data.dataset import Dataset
-from featsift.data.folds import Fold
 from featsift.data.matrix import columns_not_finite, refuse_infinities
-from featsift.data.target import Task
+from featsift.data.target import Fold, Task, is_for_regression
 from featsift.errors import InputError, listing, suggestion
-from featsift.scorers import routing
-from featsift.scorers.cox import Cox
-from featsift.scorers.estimators import (
+from featsift.models import ONLY_TASK, named_model
+from featsift.models.adapters import routing
+from featsift.models.adapters.estimators import (
     final_step,
     fits_with_weights,
     fresh_copy,
@@ -26,16 +25,13 @@ from featsift.scorers.estimators import (
     single_threaded,
     walk,
 )
-from featsift.scorers.general import scorer_for, weighs
-from featsift.scorers.model_names import MODELS, ONLY_TASK
-from featsift.scorers.model_settings import set_parameter
-from featsift.scorers.pooling import why_pooled
-from featsift.scorers.protocol import CrossValidation
-from featsift.scorers.survey import outputs_on_table
+from featsift.models.adapters.survey import outputs_on_table
+from featsift.models.cox import Cox
+from featsift.models.cross_validation import CrossValidation
+from featsift.models.settings import set_parameter
+from featsift.scorers.general import scorer_for, weighs, why_pooled
 
-DEFAULT_MODEL = "knn"
-_REGRESSION_SCORINGS = ("r2", "explained_variance", "d2_absolute_error_score", "neg_max_error")
-_ALWAYS_DEFINED = ("accuracy", "balanced_accuracy", "roc_auc", "r2", "neg_mean_squared_error")
+_ALWAYS_DEFINED = ("accuracy", "balanced_accuracy", "roc_auc", "r2", "neg_mean_squared_error", "concordance")
 
 
 def is_named(estimator: Any) -> bool:
@@ -60,12 +56,8 @@ def stated_task(estimator: Any, scoring: Any) -> Task | None:
     if scoring == "concordance":
         return "survival"
     if isinstance(scoring, str) and scoring in get_scorer_names():
-        return "regression" if _is_for_regression(scoring) else "classes"
+        return "regression" if is_for_regression(scoring) else "classes"
     return None
-
-
-def _is_for_regression(scoring: str) -> bool:
-    return scoring in _REGRESSION_SCORINGS or scoring.startswith(("neg_mean", "neg_median", "neg_root"))
 
 
 def needs_target(estimator: Any) -> bool:
@@ -78,35 +70,17 @@ def needs_target(estimator: Any) -> bool:
     return stated_task(estimator, None) is not None or get_tags(last).target_tags.required
 
 
-def scoring_name(validation: CrossValidation, data: Dataset) -> str:
-    if validation.scoring is None:
-        return data.target.estimator_scoring
-    if isinstance(validation.scoring, str):
-        return validation.scoring
-    return getattr(validation.scoring, "__name__", "score")
-
-
-def model_name(estimator: Any, task: str | None = None) -> str:
-    default = "cox" if task == "survival" else DEFAULT_MODEL
-    return (estimator or default) if is_named(estimator) else type(final_step(estimator)).__name__
+def model_name(estimator: Any) -> str:
+    return (estimator or "auto") if is_named(estimator) else type(final_step(estimator)).__name__
 
 
 def make_model(estimator: Any, data: Dataset, settings: dict[str, Any] | None = None) -> Any:
-    task = stated_task(estimator, None)
-    if data.task == "survival" and isinstance(estimator, str) and estimator in MODELS and estimator != "cox":
-        raise InputError(
-            f"The model {estimator} cannot predict a survival time. Use cox, or a survival model of your own."
-        )
-    model = (
-        MODELS.create(model_name(estimator, data.task), classes=data.task == "classes")
-        if is_named(estimator)
-        else estimator
-    )
-    if task not in (None, data.task):
-        raise InputError(
-            f"The model {model_name(estimator)} is for {task}, but the task is {data.task}. Choose another model, "
-            "or set --task."
-        )
+    """`estimator` is the user's own, or a name other than "auto"."""
+    model = named_model(estimator, data.target) if is_named(estimator) else estimator
+    if task := stated_task(estimator, None):
+        data.target.require_model((task,), model_name(estimator))
+    elif is_named(estimator):
+        data.target.require_model(("classes", "regression"), estimator)
     if settings:
         model = fresh_copy(model)
         for key, value in settings.items():
@@ -115,34 +89,20 @@ def make_model(estimator: Any, data: Dataset, settings: dict[str, Any] | None = 
 
 
 def make_validation(
-    estimator: Any,
-    scoring: Any,
-    data: Dataset,
-    folds: list[Fold],
-    seed: int,
-    accelerate: bool,
-    may_pool: bool = True,
+    estimator: Any, scoring: Any, data: Dataset, folds: list[Fold], seed: int, accelerate: bool
 ) -> CrossValidation:
-    """Without `may_pool`, each fold must hold the metric by itself."""
     model = single_threaded(seeded(make_model(estimator, data), seed))
     last = final_step(model)
     if is_named(estimator):
         scoring = data.target.default_scoring if scoring is None else scoring
         if hasattr(last, "n_neighbors"):
             last.n_neighbors = min(last.n_neighbors, *(len(train) for train, _ in folds))
-    if scoring is None and data.task == "survival" and data.weights is not None:
+    if scoring is None and data.weights is not None and data.target.estimator_scoring == "concordance":
         scoring = "concordance"  # scikit-survival's `score` takes no weights
-    if data.task == "classes" and data.y.dtype.kind == "f" and (data.y != np.round(data.y)).any():
-        raise InputError(
-            f"Unknown label type: continuous. The target has fractions, but {model_name(estimator)} or the scoring "
-            "is for classes. Use a regressor, or turn the target into labels."
-        )
     for part in walk(model):
         if part is last or isinstance(part, StandardScaler):
             _check_parameters(part)
-    pooled = may_pool and len(folds) > 1 and why_pooled(scoring, data, folds) is not None
-    tested = [(folds[0][0], np.concatenate([test for _, test in folds]))] if pooled else folds
-    _check_scoring(model, scoring, data, tested)
+    pooled = must_pool(model, scoring, data, folds)
     return CrossValidation(
         model,
         scoring,
@@ -154,6 +114,14 @@ def make_validation(
         for_scorer_only=_for_scorer_only(model, scoring, data),
         pooled=pooled,
     )
+
+
+def must_pool(model: Any, scoring: Any, data: Dataset, folds: list[Fold], may_pool: bool = True) -> bool:
+    """Whether only all folds together can hold the metric. Refuses a metric that they cannot hold either."""
+    pooled = may_pool and len(folds) > 1 and why_pooled(scoring, data, folds) is not None
+    tested = [(folds[0][0], np.concatenate([test for _, test in folds]))] if pooled else folds
+    _check_scoring(model, scoring, data, tested)
+    return pooled
 
 
 def _for_scorer_only(model: Any, scoring: Any, data: Dataset) -> tuple[str, ...]:
@@ -220,52 +188,11 @@ def _check_scoring(model: Any, scoring: Any, data: Dataset, folds: list[Fold]) -
         )
     if isinstance(scoring, str) and scoring not in (names := [*get_scorer_names(), "concordance"]):
         raise InputError(f"Unknown scoring {scoring!r}. {suggestion(scoring, names)}")
-    if data.task == "unsupervised" and (isinstance(scoring, str) or hasattr(scoring, "_score_func")):
-        raise InputError(
-            f"The scoring {scoring} needs a target. Give y, or a function of (model, X) as scoring."
-        )
-    if isinstance(scoring, str) and (scoring == "concordance") != (data.task == "survival"):
-        raise InputError(
-            f"The scoring {scoring} does not suit a {data.task} task: a survival target (--event) is scored by "
-            "concordance, and no other target is."
-        )
-    if data.task == "survival":
-        if not all(data.target.rows(rows).varies for fold in folds for rows in fold):
-            raise InputError(
-                "A fold has no event that another of its rows outlives, so it has no concordance. Use fewer folds."
-            )
-        if scoring == "concordance":
-            return
+    data.target.check_scoring(scoring, folds)
     try:
         scorer_for(model, scoring, data)
     except (TypeError, ValueError) as error:
         raise InputError(str(error)) from None
-    classes = data.classes
-    if (
-        scoring in ("roc_auc", "f1", "precision", "recall", "jaccard")
-        and classes is not None
-        and len(classes) > 2
-    ):
-        other = "roc_auc_ovr" if scoring == "roc_auc" else f"{scoring}_macro"
-        raise InputError(
-            f"The scoring {scoring} is for two classes, and there are {len(classes)}. Use {other}."
-        )
-    if isinstance(scoring, str) and data.task == "regression" and not _is_for_regression(scoring):
-        raise InputError(
-            f"The scoring {scoring} is for classes, but the task is regression. Use r2, or set --task."
-        )
-    if (
-        scoring == "roc_auc"
-        and classes is not None
-        and any(len(np.unique(data.y[test])) < 2 for _, test in folds)
-    ):
-        raise InputError(
-            "A test fold holds only one class, so it has no ROC AUC. Use fewer folds, or the scoring accuracy."
-        )
-    if (scoring == "r2" or (scoring is None and data.task == "regression")) and min(
-        len(t) for _, t in folds
-    ) < 2:
-        raise InputError("A test fold has one row, so it has no R². Use the scoring neg_mean_squared_error.")
     if isinstance(scoring, str) and scoring not in _ALWAYS_DEFINED:
         blank = np.zeros((data.n_rows, 1))
         try:

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from featsift.workflow.held_out import stability
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.decomposition import PCA
@@ -11,9 +12,12 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_va
 from sklearn.pipeline import make_pipeline
 
 from featsift import FeatureSearch, Ranker, Reducer, assess
-from featsift.data.shuffling import shuffled_target
+from featsift.data.target import RegressionTarget
 from featsift.errors import InputError
-from featsift.workflow.held_out import stability
+
+
+def shuffled_target(y, groups, rng):
+    return y[RegressionTarget(y).shuffled_rows(groups, rng)]
 
 
 @pytest.fixture
@@ -161,7 +165,7 @@ def test_stability_is_nogueiras(rows):
 def test_shuffling_moves_outcomes_between_whole_groups(seed):
     rng = np.random.default_rng(seed)
     groups = rng.integers(0, 30, 100)
-    shuffled = pd.Series(shuffled_target(groups + 0.5, groups, None, rng)).groupby(groups)
+    shuffled = pd.Series(shuffled_target(groups + 0.5, groups, rng)).groupby(groups)
     assert (shuffled.nunique() == 1).all()
     assert sorted(shuffled.first()) == (np.unique(groups) + 0.5).tolist() != shuffled.first().tolist()
 
@@ -170,14 +174,14 @@ def test_one_mixed_group_does_not_leave_the_others_their_labels():
     groups = np.arange(400) // 2
     y = groups % 2
     y[0] = 1
-    shuffled = shuffled_target(y, groups, None, np.random.default_rng(0))
+    shuffled = shuffled_target(y, groups, np.random.default_rng(0))
     assert shuffled.sum() == y.sum()
     assert (shuffled == y).mean() == pytest.approx(0.5, abs=0.1)
 
 
 def test_pairs_stay_pairs():
     y = np.arange(400) % 2
-    shuffled = shuffled_target(y, np.arange(400) // 2, None, np.random.default_rng(0))
+    shuffled = shuffled_target(y, np.arange(400) // 2, np.random.default_rng(0))
     assert (shuffled.reshape(-1, 2).sum(axis=1) == 1).all()
     assert (shuffled == y).mean() == pytest.approx(0.5, abs=0.1)
 

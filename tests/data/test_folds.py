@@ -106,10 +106,10 @@ def panel(seed, n_groups, present):
     return make_dataset(np.zeros((len(y), 1)), y, groups=groups[kept].astype(str), time=time[kept])
 
 
-@given(st.integers(0, 999), st.integers(2, 30), st.floats(0, 1), st.integers(2, 6), st.booleans())
-def test_no_fold_of_a_panel_shares_a_group_or_trains_on_later_rows(seed, n_groups, present, cv, split_groups):
+@given(st.integers(0, 999), st.integers(2, 30), st.floats(0, 1), st.integers(2, 6))
+def test_no_fold_of_a_panel_shares_a_group_or_trains_on_later_rows(seed, n_groups, present, cv):
     data = panel(seed, n_groups, present)
-    folds = make_folds(cv, data, seed, split_groups=split_groups)
+    folds = make_folds(cv, data, seed)
     tested = np.concatenate([test for _, test in folds])
     assert len(folds) == cv
     assert len(set(tested)) == len(tested)
@@ -140,8 +140,7 @@ def test_a_full_panel_trains_on_two_thirds_of_the_groups_and_tests_each_class():
 def test_one_group_that_left_early_need_not_be_all_that_is_learnt_from():
     groups, time = np.divmod(np.arange(361), 12)  # the last has one row, in the first period
     data = make_dataset(np.zeros((361, 1)), np.linspace(0, 1, 361), groups=groups, time=time)
-    assert [len(train) for train, _ in make_folds(5, data, 0)] == [1] * 5
-    assert [len(train) for train, _ in make_folds(5, data, 0, split_groups=True)] == [41, 81, 121, 161, 201]
+    assert [len(train) for train, _ in make_folds(5, data, 0)] == [41, 81, 121, 161, 201]
 
 
 @pytest.mark.parametrize("cv", [5, StratifiedKFold()])

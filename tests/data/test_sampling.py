@@ -1,12 +1,19 @@
 """The weighted sample that stands in for a tall table."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from featsift.data.dataset import make_dataset
-from featsift.data.sampling import weighted_sample
+from featsift.data.sampling import weighted_rows
+
+
+def weighted_sample(data, size, seed):
+    rows, weights = weighted_rows(data, np.arange(data.n_rows), size, seed)
+    return replace(data.rows(rows), weights=weights)
 
 
 def table(sizes, weights=None):

@@ -11,7 +11,7 @@ from featsift.data.dataset import Dataset, make_dataset
 from featsift.data.target import RegressionTarget, make_target, survival_values
 from featsift.errors import InputError
 from featsift.rankers import RANKERS
-from featsift.scorers.survival import concordance
+from featsift.stats.concordance import concordance
 
 
 @given(seed=st.integers(0, 1000), n_classes=st.integers(2, 4))
@@ -89,7 +89,7 @@ def test_a_faulty_survival_target_is_refused(y, task, message):
 def test_martingale_residuals_take_away_the_nelson_aalen_hazard():
     target = make_target(survival_values([1, 0, 1, 1, 0], [1, 2, 3, 3, 4]))
     hazard = np.cumsum([1 / 5, 0, 2 / 3, 0, 0])
-    assert target.martingale_residuals() == pytest.approx(target.event - hazard)
+    assert target.outcomes()[:, 0] == pytest.approx(target.event - hazard)
 
 
 def test_survival_losses_give_one_less_concordance_and_its_standard_error():

@@ -18,8 +18,8 @@ from ray._private.state import state as cluster_state
 from featsift import FeatureSearch, Ranker
 from featsift.engine.backends import backend
 from featsift.engine.backends.retrying import RetryingPool
-from featsift.engine.journal import Journal
-from featsift.jit import cache_root
+from featsift.kernels.jit import cache_root
+from featsift.store.journal import Journal
 from featsift.strategies import FUSE
 from tests.engine.rays import Plain, answer, table, wait_until
 

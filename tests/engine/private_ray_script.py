@@ -14,9 +14,9 @@ import psutil
 
 from featsift import FeatureSearch, Ranker
 from featsift.engine.backends import backend
-from featsift.engine.journal import Journal
 from featsift.errors import InputError
-from featsift.jit import cache_root
+from featsift.kernels.jit import cache_root
+from featsift.store.journal import Journal
 from tests.engine.rays import Plain, answer, loopback_environment, table
 
 X, y = table()

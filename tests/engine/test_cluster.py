@@ -25,9 +25,9 @@ from featsift import FeatureSearch, Ranker, assess
 from featsift.engine.backends import backend, ray_pool
 from featsift.engine.backends.ray_pool import RayPool
 from featsift.engine.backends.retrying import RetryingPool
-from featsift.engine.journal import Journal
-from featsift.engine.single_task import Shipped
-from featsift.jit import cache_root
+from featsift.engine.single_task import _Shipped
+from featsift.kernels.jit import cache_root
+from featsift.store.journal import Journal
 from featsift.strategies import FUSE, STRATEGIES
 from tests.engine.items import CrashOnce, FoldFit, by_coefficients
 from tests.engine.rays import Faulty, Plain, answer, loopback_environment, table, wait_until
@@ -170,7 +170,7 @@ class SlowOnce:
 def test_a_slow_task_is_given_to_another_actor_and_the_slow_one_is_used_again(pool, tmp_path, monkeypatch):
     monkeypatch.setattr(ray_pool, "_PATIENCE_SECONDS", 0.5)
     task = SlowOnce(tmp_path / "mark")
-    shipped = Shipped(pool.share(task, (task,)))
+    shipped = _Shipped(pool.share(task, (task,)))
     future = pool.submit(shipped)
     wait_until(task.mark.exists)
     slow = next(slot for slot in pool._slots if slot.running)

@@ -17,8 +17,8 @@ from featsift import FeatureSearch
 from featsift.data.ragged import Ragged
 from featsift.engine import search as engine
 from featsift.engine.dispatch import Work
-from featsift.engine.journal import request_key
 from featsift.scorers.protocol import Effort, Subsets
+from featsift.store.journal import request_key
 from featsift.strategies import FUSE, ForwardLeastSquares, NestedSubsets, SelectiveNaiveBayes
 from featsift.strategies.fuse.descent import Rule
 from featsift.strategies.fuse.log import Log

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from featsift.engine.journal import Journal, request_key
 from featsift.errors import InputError
+from featsift.store.journal import Journal, request_key
 
 KEYS = [request_key("request", np.array([number])) for number in range(3)]
 

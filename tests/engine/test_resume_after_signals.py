@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from featsift import FeatureSearch
 from featsift.cli.app import app
-from featsift.engine.journal import Journal
+from featsift.store.journal import Journal
 from tests.engine.rays import Faulty, table, wait_until
 
 X, y = table(20)

@@ -24,7 +24,6 @@ def test_ids_in_another_order_are_never_joined_row_for_row(tmp_path, ids):
     for key in (None, "sample", "patient"):
         assert "--key 'sample=patient'" in refusal(path, "t", labels=labels, key=key)
     assert_holds(load(path, "t", labels=labels, key="sample=patient"), T)
-    assert load(path, "t", labels=labels, format_1=True).data.y.tolist() == T["t"].tolist()[::-1]
     path, labels = two_files(tmp_path, ids, ids, slice(None))
     assert_holds(load(path, "t", labels=labels), T)
 

@@ -29,7 +29,7 @@ VISITS = """id,a,a*,ab,site,w,day,y
 
 
 def test_options_reach_the_source_and_survive_json():
-    assert len(inspect.signature(table_options).parameters) == len(fields(TableSource)) - 1  # format_1
+    assert len(inspect.signature(table_options).parameters) == len(fields(TableSource))
     app = typer.Typer()
     app.command()(table_options)
     arguments = ["t.csv", "--target", "y", "--exclude", "a", "--exclude", "b", "--missing", "-999"]

@@ -10,8 +10,8 @@ from scipy import sparse, stats
 from featsift import Ranker
 from featsift.data.target import SurvivalTarget, survival_values
 from featsift.errors import InputError
+from featsift.models.cox import Cox
 from featsift.rankers.survival import lasso_path, score_statistics
-from featsift.scorers.cox import Cox
 from tests.scorers.test_cox import by_definition, cohort
 
 each_method = pytest.mark.parametrize("method", ["cox-score", "cox-lasso"])

@@ -12,7 +12,7 @@ from featsift.errors import InputError
 from featsift.report import methods, plots
 from featsift.report.page import report_page, search_fragment
 from featsift.report.terminal import summary
-from featsift.workflow.result import Difference
+from featsift.store.result import Difference
 from tests.report.commands import featsift
 
 OPTIONS = {"backend": "threads", "n_jobs": 1, "cv": 3}

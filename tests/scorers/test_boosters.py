@@ -24,10 +24,10 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
 from featsift.errors import InputError
-from featsift.scorers.boosters import FittedBooster
-from featsift.scorers.estimators import is_estimator
-from featsift.scorers.fitting import SubsetFitter, innermost
-from featsift.scorers.stopping import stopping_split
+from featsift.models.adapters.boosters import FittedBooster
+from featsift.models.adapters.estimators import is_estimator
+from featsift.models.adapters.fitting import SubsetFitter, innermost
+from featsift.models.adapters.stopping import stopping_split
 from featsift.workflow.validation import make_model
 from tests.scorers.configured import FOLDS, C, D, X, prepared, scores_of, t, y
 

@@ -32,9 +32,9 @@ from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
 from featsift.errors import InputError
-from featsift.scorers.column_settings import narrowed_settings
-from featsift.scorers.columns_seen import Seen
-from featsift.scorers.fitting import SubsetFitter
+from featsift.models.adapters.column_settings import narrowed_settings
+from featsift.models.adapters.columns_seen import Seen
+from featsift.models.adapters.fitting import SubsetFitter
 from featsift.workflow.validation import make_model
 from tests.scorers.configured import C, X, by_hand, prepared, scores_of, t, y
 

@@ -21,14 +21,14 @@ from featsift.data.prepare import Prepare
 from featsift.data.ragged import Ragged
 from featsift.data.target import SurvivalTarget, survival_values
 from featsift.errors import InputError
-from featsift.scorers import cox
+from featsift.models import MODELS, cox
+from featsift.models.cox import Cox
+from featsift.models.cross_validation import CrossValidation
 from featsift.scorers.choice import choose_scorer
-from featsift.scorers.cox import Cox
-from featsift.scorers.cox_likelihood import hazards_at, ordered_design, risk_sets, whiten
 from featsift.scorers.general import GeneralScorer
-from featsift.scorers.model_names import MODELS
-from featsift.scorers.protocol import CrossValidation, Subsets
-from featsift.scorers.survival import concordance
+from featsift.scorers.protocol import Subsets
+from featsift.stats.concordance import concordance
+from featsift.stats.cox_likelihood import hazards_at, ordered_design, risk_sets, whiten
 
 each_ties = pytest.mark.parametrize("ties", ["breslow", "efron"])
 

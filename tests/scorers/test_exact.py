@@ -25,13 +25,14 @@ from sklearn.utils.validation import has_fit_parameter
 from featsift.data.dataset import make_dataset
 from featsift.data.folds import make_folds
 from featsift.data.ragged import Ragged
+from featsift.models import MODELS
+from featsift.models.cross_validation import CrossValidation
 from featsift.scorers.choice import choose_scorer
 from featsift.scorers.exact import scorer as exact_scorer
 from featsift.scorers.exact.columns import FoldView, exp_of_negative, runs_of
 from featsift.scorers.exact.model import Training
 from featsift.scorers.exact.svc import SupportVectors
-from featsift.scorers.model_names import MODELS
-from featsift.scorers.protocol import CrossValidation, Subsets
+from featsift.scorers.protocol import Subsets
 
 CONVERGED = {"solver": "newton-cholesky", "tol": 1e-12, "max_iter": 1000}
 ESTIMATORS = [

@@ -16,8 +16,8 @@ from featsift import FeatureSearch
 from featsift.data.dataset import make_dataset
 from featsift.data.matrix import with_categories
 from featsift.errors import InputError
-from featsift.scorers.model_names import MODELS, ONLY_TASK
-from featsift.scorers.pls import TunedPLS, pls_path
+from featsift.models import MODELS, ONLY_TASK
+from featsift.models.pls import TunedPLS, pls_path
 from featsift.workflow.validation import make_model
 from tests.api.tables import chosen, framed, planted
 

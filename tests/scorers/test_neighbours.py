@@ -10,10 +10,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from featsift.data.ragged import Ragged
-from featsift.scorers.exact import neighbour_product, neighbour_scan
 from featsift.scorers.exact.columns import FoldView, runs_of
 from featsift.scorers.exact.model import Training
-from featsift.scorers.exact.neighbours import Neighbours
+from featsift.scorers.knn import product as neighbour_product
+from featsift.scorers.knn import scan as neighbour_scan
+from featsift.scorers.knn.model import Neighbours
 from featsift.scorers.protocol import Subsets
 from tests.scorers.test_exact import batches, build, refit
 

@@ -19,7 +19,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from featsift.errors import InputError
-from featsift.scorers.fitting import SubsetFitter
+from featsift.models.adapters.fitting import SubsetFitter
 from featsift.workflow.validation import weight_notes
 from tests.scorers.configured import FOLDS, X, prepared, scores_of, t
 

@@ -4,7 +4,8 @@ import numpy as np
 from sklearn.datasets import load_diabetes
 
 from featsift.engine.backends.pool import Worker
-from featsift.strategies.protocol import Compute, Findings, Problem, Verdict, WorkContext, beats
+from featsift.engine.prefixes import ranking_of, with_prefixes
+from featsift.strategies.protocol import Compute, Problem, Verdict, WorkContext, beats
 from featsift.strategies.space import make_space
 
 
@@ -26,13 +27,13 @@ class Run:
         self.scores = {}  # by columns, in the order proposed
         self.batches = []
         self.ranking = None
-        self.findings = []
+        self.verdicts = []
         self._score, self._data, self._worker = score, data, Worker()
         problem = Problem(
             self.space, seed, data.n_rows if data else 100, max_evals, good_enough, quick_model=quick_model
         )
         strategy.check(problem, data)
-        search, reply, stale = strategy.search(problem), None, 0
+        search, reply, stale = with_prefixes(strategy.search(problem), problem), None, 0
         while stale < 50 and len(self.scores) < (max_evals or np.inf):
             try:
                 request = search.send(reply)
@@ -46,13 +47,11 @@ class Run:
         if isinstance(request, list):
             return [self._answer(batch) for batch in request]
         if isinstance(request, Compute):
-            context = WorkContext(self._data, self.space, None, self._worker.hold)
+            context = WorkContext(self._data, self.space, None, self._worker.hold, None)
             return [item.run(context) for item in request.items]
-        if isinstance(request, Findings):
-            self.findings.append(request)
-            return None
         if isinstance(request, Verdict):
-            self.ranking = request.ranking().tolist()
+            self.verdicts.append(request)
+            self.ranking = None if request.ranking is None else ranking_of(request, self.space).tolist()
             return None
         assert len(request) > 0
         subsets = [request.subset(index) for index in range(len(request))]

@@ -13,13 +13,13 @@ def test_with_a_quick_model_every_pair_is_tried():
     run = Run(LookAhead(), both_needed, 100, quick_model=True, max_features=2)
     assert run.best() == {41, 88}
     assert sum(len(subset) == 2 for subset in run.scores) == 4950
-    assert not run.findings
+    assert not run.verdicts
 
 
 def test_otherwise_it_samples_and_says_so():
     for strategy, quick, count in [(LookAhead(), False, "1,000"), (LookAhead(samples=7), True, "7")]:
         run = Run(strategy, lambda columns: 0.0, 100, quick_model=quick)
-        assert f"{count} of the 4,950 sets of 2" in run.findings[0].note
+        assert f"{count} of the 4,950 sets of 2" in run.verdicts[0].note
 
 
 def test_neighbours_find_xor_among_sixty_columns():

@@ -5,8 +5,8 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-
 from featsift.workflow.trial import Trying
+
 from tests.report.commands import featsift
 
 SELECT = "select t.csv --target y --model linear --strategy forward --n-features 1 --jobs 1 --out run"

@@ -8,12 +8,12 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
+from featsift.assessment.coefficients import coefficients_of
+from featsift.assessment.drift import drifting
+from featsift.assessment.periods import layout_of
 from featsift.data.dataset import make_dataset
 from featsift.data.folds import make_folds
 from featsift.data.target import survival_values
-from featsift.workflow.coefficients import coefficients_of
-from featsift.workflow.drift import drifting
-from featsift.workflow.periods import design_of
 from featsift.workflow.validation import make_validation
 
 
@@ -116,6 +116,6 @@ def test_a_change_too_small_to_matter_is_not_flagged_however_sure():
 def test_the_design_is_read_from_the_folds():
     data = panel(0, 30)
     data = replace(data, time=np.datetime64("2024-01") + data.time)
-    kept, ignored = design_of(data, make_folds(3, data, 0)), design_of(data, list(KFold(7).split(data.y)))
+    kept, ignored = layout_of(data, make_folds(3, data, 0)), layout_of(data, list(KFold(7).split(data.y)))
     assert (kept.groups, kept.whole_groups, ignored.whole_groups, ignored.periods) == (30, True, False, [])
     assert [(one.first[:7], one.last[:7]) for one in kept.periods][-1] == ("2024-10", "2024-12")

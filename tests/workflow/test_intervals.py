@@ -8,7 +8,7 @@ from sklearn.metrics import make_scorer, r2_score
 from sklearn.model_selection import KFold, cross_val_score
 
 from featsift import FeatureSearch, assess
-from featsift.workflow.intervals import Estimate, block_values, half_width, score_interval
+from featsift.stats.intervals import Estimate, block_values, half_width, score_interval
 
 
 def forward(**options):

@@ -13,10 +13,10 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from featsift import FeatureSearch, assess
+from featsift.assessment.curves import kaplan_meier
 from featsift.data.target import survival_values
 from featsift.engine.worker import Worker
 from featsift.report import facts
-from featsift.workflow.curves import kaplan_meier
 from tests.released.test_format_1 import RELEASED
 from tests.report.commands import featsift
 

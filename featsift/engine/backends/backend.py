@@ -23,6 +23,7 @@ _MEASURING_SECONDS = 3.0
 # A model that keeps fewer cores busy than this sleeps or waits for a server, and gains nothing from processes.
 _LEAST_CORES_USED = 0.5
 _GOOD_EFFICIENCY = 0.8
+_ROWS_A_THREAD = 2000  # with fewer, a booster's threads mostly wait for each other
 
 
 def check_backend(backend: str, address: str | None, n_jobs: int | None, eval_timeout: float | None) -> None:
@@ -95,6 +96,14 @@ class Backend:
     def threads_for_one_of(self, rivals: int) -> int:
         """For a stage with threads of its own. If it may have every core, the system shares them out best."""
         return -1 if self._n_jobs == -1 else max(self.n_local // rivals, 1)
+
+    def booster_threads(self, n_tasks: int, n_rows: int) -> int:
+        """For each of so many tasks, if they are all the work there is. An actor of Ray has one core."""
+        if (
+            self.pool.name != ThreadPool.name or not _on_main_thread()
+        ):  # other searches may run beside this one
+            return 1
+        return max(min(min(self.n_local, self._cores) // n_tasks, n_rows // _ROWS_A_THREAD), 1)
 
     def ray_would_pay(self, task_seconds: float, cpu_seconds: float, work_seconds_left: float) -> bool:
         """Whether threads mostly wait for the GIL, and the work left would repay Ray's start.

@@ -44,12 +44,18 @@ class Task(Protocol):
     def run(self, worker: "Worker") -> Any: ...
 
 
+@dataclass
+class _Slot:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    value: Any = None
+
+
 class Worker:
     """Runs tasks and keeps what they have in common. Threads share one; each Ray actor has its own."""
 
     def __init__(self) -> None:
-        self._held: OrderedDict[Hashable, Any] = OrderedDict()
-        self._lock = threading.RLock()
+        self._held: OrderedDict[Hashable, _Slot] = OrderedDict()
+        self._lock = threading.Lock()
 
     def run(self, task: Task) -> tuple[Any, float]:
         started = time.perf_counter()
@@ -63,13 +69,16 @@ class Worker:
         raise shortage  # out here, so that no traceback keeps the task's arrays alive
 
     def hold(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        """What `make` gives, made once. Only those who need the same key wait meanwhile."""
         with self._lock:
-            if key not in self._held:
-                self._held[key] = make()
-                if len(self._held) > _MOST_HELD:
-                    self._held.popitem(last=False)
+            slot = self._held.setdefault(key, _Slot())
             self._held.move_to_end(key)
-            return self._held[key]
+            if len(self._held) > _MOST_HELD:
+                self._held.popitem(last=False)
+        with slot.lock:
+            if slot.value is None:
+                slot.value = make()
+            return slot.value
 
 
 class WorkerLost(Exception):

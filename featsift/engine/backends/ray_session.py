@@ -25,7 +25,7 @@ from typing import Any
 import psutil
 
 from featsift.errors import InputError, RunError
-from featsift.jit import cache_root
+from featsift.kernels.jit import cache_root
 
 _CONNECT_SECONDS = 5
 _RAY_ADDRESS_SPACE, _SMALLEST_STORE, _USUAL_STORE_SHARE = 1_600_000_000, 100_000_000, 0.3

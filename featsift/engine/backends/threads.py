@@ -8,7 +8,7 @@ from typing import Any
 
 from featsift.cancelling import UNWANTED
 from featsift.engine.backends.pool import GRACE_SECONDS, Local, Shared, Task, Worker
-from featsift.native_threads import openmp
+from featsift.native_threads import BOOSTER_THREADS, openmp
 
 
 class _Submitted(Future[Any]):
@@ -33,7 +33,8 @@ class _Submitted(Future[Any]):
 
 
 def _run(worker: Worker, task: Task) -> tuple[Any, float]:
-    return worker.run(task)
+    with BOOSTER_THREADS.offering(getattr(task, "threads", 1)):
+        return worker.run(task)
 
 
 # After a segmentation fault no Python code runs, but faulthandler still prints the names of the frames.

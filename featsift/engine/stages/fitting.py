@@ -13,7 +13,7 @@ from featsift.data.matrix import Matrix, as_matrix, take_rows
 from featsift.engine.backends.pool import Shared, Worker
 from featsift.engine.stages.fitted import Keep, Map, changes_rows
 from featsift.errors import InputError, listing
-from featsift.scorers.estimators import fresh_copy
+from featsift.models.adapters.estimators import fresh_copy
 from featsift.strategies.space import column_positions
 
 

@@ -16,13 +16,14 @@ from featsift.data.matrix import Matrix
 from featsift.engine.backends.backend import Backend
 from featsift.engine.backends.pool import Local, Shared
 from featsift.engine.budget import Interruption
-from featsift.engine.single_task import Shipped, await_task
+from featsift.engine.single_task import await_task
 from featsift.engine.stages.fitted import FittedStages, Join, Keep, Map, Step, changes_rows
 from featsift.engine.stages.fitting import FindBags, FitStage, Inspect, head_of, stage_name
 from featsift.engine.stages.storing import load_step, recall_step, store_step
 from featsift.errors import InputError
-from featsift.io.folder import Folder
-from featsift.scorers.estimators import parts_of
+from featsift.models.adapters.estimators import parts_of
+from featsift.store.folder import Folder
+from featsift.store.result import Stage
 
 _EVALUATIONS_A_STAGE = 30  # what a stage that wraps a model may take of `eval_timeout`
 
@@ -43,15 +44,6 @@ class Flow:
     data: Dataset  # its X is only a head
     columns: list[Column]
     dropped: list[int] = field(default_factory=list)  # input columns, the last to go first
-
-
-class StageRun(NamedTuple):
-    id: str
-    name: str
-    after: list[str]
-    n_in: int
-    n_out: int
-    seconds: float
 
 
 def leaves(stages: Any) -> list[Any]:
@@ -93,11 +85,11 @@ class StageRunner:
         self._folder, self._interruption = folder, interruption
         self._forced, self._groups = forced, groups
         self._steps: dict[str, tuple[Step, list[str]]] = {}
-        self._runs: dict[str, StageRun] = {}
+        self._runs: dict[str, Stage] = {}
         self._recalled: set[str] = set()
         self.notes: list[str] = []
 
-    def run(self, stages: Any, data: Dataset) -> tuple[Flow, FittedStages, list[StageRun]]:
+    def run(self, stages: Any, data: Dataset) -> tuple[Flow, FittedStages, list[Stage]]:
         columns = [Column(name, ("", place), place) for place, name in enumerate(data.names)]
         table = Flow("", self._pool.share(data.X), replace(data, X=head_of(data.X)), columns)
         flow = self._walk(stages, table, "0", 1)
@@ -155,12 +147,11 @@ class StageRunner:
         task = FitStage(
             transformer, flow.data, flow.matrix, forced, groups, self._backend.threads_for_one_of(rivals)
         )
-        shared = Shipped(self._pool.share(task, ship=(transformer,)))
         name, deadline = stage_name(transformer), self._deadline
         if self._eval_timeout and any(hasattr(part, "predict") for part in parts_of(transformer)[1:]):
             deadline = min(deadline or np.inf, time.monotonic() + _EVALUATIONS_A_STAGE * self._eval_timeout)
         self._starting(name)
-        return await_task(self._pool, shared, self._interruption, f"the stage {name}", deadline)
+        return await_task(self._pool, task, self._interruption, f"the stage {name}", deadline, (transformer,))
 
     def _fork(self, union: FeatureUnion, flow: Flow, path: str, rivals: int) -> Flow:
         branches = _children(union)
@@ -216,13 +207,14 @@ class StageRunner:
         else:
             head = step.transform(*(one.data.X for one in inputs))
         self._steps[path] = (step, after)
-        self._runs[path] = StageRun(
-            path, name, after, sum(len(one.columns) for one in inputs), len(columns), seconds
+        n_in = sum(len(one.columns) for one in inputs)
+        self._runs[path] = Stage(
+            id=path, name=name, after=after, n_in=n_in, n_out=len(columns), seconds=seconds
         )
         data = replace(inputs[0].data, X=head, names=tuple(column.name for column in columns))
         return Flow(path, matrix, data, columns, dropped)
 
 
-def load_stages(folder: Folder, runs: list[StageRun]) -> FittedStages:
+def load_stages(folder: Folder, runs: list[Stage]) -> FittedStages:
     steps = {run.id: (load_step(folder, run.id), run.after) for run in runs}
     return FittedStages(steps, runs[-1].id if runs else "")

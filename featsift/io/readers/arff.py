@@ -23,8 +23,8 @@ def read_arff(source: TableSource, exact: Sequence[str]) -> RawTable:
     data, notes = read_text(source.path, source.encoding)
     check_memory(MEMORY_A_BYTE * len(data), source.path)
     text = re.sub(_ATTRIBUTE % "date", r"\1string", data.decode())  # the library knows no dates
-    if not source.format_1:  # to Weka these are one type; the library cuts an integer's fraction off
-        text = re.sub(_ATTRIBUTE % "integer|real|numeric", r"\1numeric", text)
+    # To Weka these are one type; the library cuts an integer's fraction off.
+    text = re.sub(_ATTRIBUTE % "integer|real|numeric", r"\1numeric", text)
     is_sparse = _SPARSE_DATA.search(text) and not re.search(r"^@attribute.*\sstring\s*$", text, re.I | re.M)
     content = arff.loads(text, encode_nominal=True, return_type=arff.LOD if is_sparse else arff.DENSE)
     names = checked_names(source.path, [name for name, _ in content["attributes"]])

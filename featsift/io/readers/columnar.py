@@ -81,10 +81,9 @@ def _open_folder(
     path = path.rstrip("/")
     entries = system.get_file_info(fs.FileSelector(path, recursive=True))
     files = sorted(entry.path[len(path) :] for entry in entries if entry.is_file)
-    if not source.format_1:
-        if any(name.startswith("/_delta_log/") for name in files):
-            return _open_delta(source)
-        _refuse_logged_tables(source, files)
+    if any(name.startswith("/_delta_log/") for name in files):
+        return _open_delta(source)
+    _refuse_logged_tables(source, files)
     files = [path + name for name in files if not re.search("/[._]", name)]  # as pyarrow and Spark do
     paths = [name for name in files if _is_part(system, name, kind)]
     if not paths:
@@ -92,7 +91,7 @@ def _open_folder(
     options = {"format": kind, "filesystem": system, "partition_base_dir": path}
     dataset = ds.dataset(paths, partitioning="hive", **options)
     stored, keys = next(dataset.get_fragments()).physical_schema.names, dataset.partitioning.schema
-    if not source.format_1 and (text := matched(keys.names, exact) - set(stored)):  # shop=007 is not shop=7
+    if text := matched(keys.names, exact) - set(stored):  # shop=007 is not shop=7
         keys = pa.schema([key.with_type(pa.string()) if key.name in text else key for key in keys])
         dataset = ds.dataset(paths, partitioning=ds.partitioning(keys, flavor="hive"), **options)
     notes = []

@@ -91,7 +91,7 @@ def _find_delimiter(data: bytes, head_rows: int, source: TableSource) -> str:
 
     shares = {mark: share_alike(split(mark)) for mark in DELIMITERS if mark.encode() in data}
     best = max(shares, key=shares.__getitem__, default=",")
-    is_spaced = best == "\t" and not source.format_1 and _is_spaced(split(best))
+    is_spaced = best == "\t" and _is_spaced(split(best))
     if is_spaced and share_alike(split(" ")) >= shares[best]:  # the tabs are only more white space
         return " "
     if shares.get(best, 0) == 1 and best != ",":
@@ -147,8 +147,7 @@ def _read_directly(
     head.clear()  # of a wide table, these few rows take more memory than all of its numbers
     start = sum(map(len, islice(io.BytesIO(data), lines[0] - 1)))
     # Quotes come in pairs here: a lone one closes a cell that ends in a line break.
-    quotes = b'"' if source.format_1 else b'" *"'
-    blank_row = re.compile(rb"\n(?:[ \t%b]|%b)++(?=\n|\Z)" % (re.escape(delimiter.encode()), quotes))
+    blank_row = re.compile(rb'\n(?:[ \t%b]|" *")++(?=\n|\Z)' % re.escape(delimiter.encode()))
     if blank_row.search(data, start):
         data, start = blank_row.sub(b"\n", memoryview(data)[start:]), 0
     try:

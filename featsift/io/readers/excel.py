@@ -118,7 +118,7 @@ def _choose_sheet(book: Any, source: TableSource, exact: Sequence[str]) -> Any:
             if folded(name) == folded(source.sheet):
                 return book.get_sheet_by_name(name)
         raise InputError(f"{source.path} has no sheet {source.sheet!r}. {suggestion(source.sheet, names)}")
-    expected, hidden = set(map(folded, exact)), set() if source.format_1 else _hidden(book)
+    expected, hidden = set(map(folded, exact)), _hidden(book)
 
     def promise(sheet: Any) -> tuple[bool, bool, int]:
         cells = (folded(_text(cell)) for row in sheet.to_python(nrows=20) for cell in row)

@@ -91,7 +91,7 @@ def read(source: TableSource, exact: Sequence[str]) -> RawTable:
         raise InputError(f"{path} is empty. Save or copy the table again.")
     source = replace(source, path=path)
     with explaining_damage(path, "a table"):
-        kind = source.format or _format_of(path, source.format_1)
+        kind = source.format or _format_of(path)
     if is_uri(path) and kind not in ("parquet", "feather"):
         raise InputError(f"Only Parquet and Feather are read from a URI. Download {path} first.")
     with explaining_damage(path, kind):
@@ -104,7 +104,7 @@ def is_parquet(source: TableSource) -> bool:
     if not is_uri(path) and not os.path.exists(path):
         raise InputError(f"There is no file {path}. Check the path.")
     with explaining_damage(path, "a table"):
-        return (source.format or _format_of(path, source.format_1)) == "parquet"
+        return (source.format or _format_of(path)) == "parquet"
 
 
 @contextmanager
@@ -125,22 +125,21 @@ def explaining_damage(path: str, kind: str) -> Iterator[None]:
         ) from error
 
 
-def _format_of(path: str, format_1: bool) -> str:
+def _format_of(path: str) -> str:
     name = PurePath(path.lower())
     compressed = name.suffix in COMPRESSED
     suffix = PurePath(name.stem).suffix if compressed else name.suffix
-    unknown = ("gct", "cls", "geo") if format_1 else ()  # with enough options, they were read as CSV
-    if suffix in SUFFIXES and SUFFIXES[suffix] not in unknown:
+    if suffix in SUFFIXES:
         return SUFFIXES[suffix]
-    if suffix in NOT_READ and not format_1:
+    if suffix in NOT_READ:
         raise InputError(
             f"{path} is in the {NOT_READ[suffix]} format, which featsift does not read. Save the table as "
             "Parquet or CSV, or load it in Python for FeatureSearch. If its suffix misleads, give --format."
         )
     if os.path.isdir(path) or (is_uri(path) and suffix not in (".csv", ".tsv", ".txt")):
         return "parquet"
-    if (compressed and format_1) or not os.path.isfile(path):  # a pipe can be read only once
+    if not os.path.isfile(path):  # a pipe can be read only once
         return "csv"
     opening = opening_of(path).removeprefix(codecs.BOM_UTF8)
-    kinds = [kind for kind in OPENINGS if kind not in unknown and (kind in TEXT_FORMATS or not compressed)]
+    kinds = [kind for kind in OPENINGS if kind in TEXT_FORMATS or not compressed]
     return next((kind for kind in kinds if re.match(OPENINGS[kind], opening)), "csv")

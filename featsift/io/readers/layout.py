@@ -78,7 +78,7 @@ def find_layout(head: list[Row], source: TableSource, exact: Sequence[str]) -> L
         )
     first, body = head[top], head[top + 1 :]
     # A first row with words of its own, such as a car's name, is data if the user calls a column x0.
-    by_number = not source.format_1 and any(re.fullmatch(r"x\d+", name) for name in expected)
+    by_number = any(re.fullmatch(r"x\d+", name) for name in expected)
     is_data = _is_data(first, body) or (
         by_number and any(map(looks_numeric, edges(first.cells))) and not _is_heading(first, body, True)
     )

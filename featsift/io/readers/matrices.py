@@ -49,7 +49,7 @@ def read_matlab(source: TableSource, exact: Sequence[str]) -> RawTable:
             f"{source.path} holds a MATLAB table or object, which only MATLAB can read. Save it with "
             "writetable or parquetwrite."
         )
-    return _from_variables(variables if source.format_1 else dict(_fields(variables)), source, exact)
+    return _from_variables(dict(_fields(variables)), source, exact)
 
 
 def _fields(variables: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -77,7 +77,7 @@ def read_svmlight(source: TableSource, exact: Sequence[str]) -> RawTable:
     if raw.block.indptr[1] == 0 and X.shape[1] > 1:
         raw = RawTable(source.path, raw.names[1:], raw.block[:, 1:], raw.block_names[1:], {})
     raw.absent_is_zero = True
-    if len(queries) and not source.format_1:
+    if len(queries):
         if len(queries) < raw.n_rows:
             raise InputError(
                 f"Only {len(queries):,} rows of {source.path} have a qid. Give all one, or none."

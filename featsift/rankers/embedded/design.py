@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from featsift.data.dataset import Dataset
-from featsift.data.folds import Fold, make_folds
+from featsift.data.folds import make_folds
 from featsift.data.prepare import Prepare
-from featsift.data.target import RegressionTarget
+from featsift.data.target import Fold, RegressionTarget
 from featsift.rankers.protocol import Scores
 
 # With no more than this share of non-zero cells, sparse arithmetic is the faster.
@@ -51,10 +51,9 @@ class Design:
         """Folds that respect groups and time, and are stratified where they can be. None for a handful of rows."""
         data, units = self.data, self.data.group_codes
         count = max(2, min(count, len(np.unique(units))))
-        labels = () if data.classes is None else data.classes
-        if any(len(np.unique(units[data.y == label])) < count for label in labels):
+        if any(len(np.unique(units[data.y == label])) < count for label in data.classes):
             data = replace(data, target=RegressionTarget(data.y))
-        if data.classes is None:
+        if not len(data.classes):
             count = min(count, data.n_rows // 2)
         return make_folds(count, data, seed, shuffle=True) if count > 1 else []
 

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from featsift.data.folds import Fold
-from featsift.jit import vector_kernel
+from featsift.data.target import Fold
+from featsift.kernels.jit import vector_kernel
 
 MOST_NEWTON_STEPS = 100
 MOST_SWEEPS = 200

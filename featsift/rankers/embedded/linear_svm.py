@@ -10,7 +10,7 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.extmath import safe_sparse_dot
 
 from featsift.cancelling import checkpoint
-from featsift.jit import kernel
+from featsift.kernels.jit import kernel
 from featsift.rankers.embedded.design import Design
 from featsift.rankers.embedded.kernels import fit_hard_margin, fit_svm
 

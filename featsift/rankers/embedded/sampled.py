@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from featsift.data.dataset import Dataset
-from featsift.data.sampling import even_sample, strata_of
+from featsift.data.sampling import even_sample
 from featsift.rankers.embedded.base import Embedded
 from featsift.rankers.embedded.design import Design
 from featsift.rankers.protocol import Context, Scores
@@ -26,6 +26,6 @@ class Sampled(Embedded):
 
 def balanced_weights(design: Design) -> np.ndarray:
     """The rows' weights, scaled so that each class has the same total and their mean is 1."""
-    strata = strata_of(design.data)
+    strata = design.data.strata
     totals = np.bincount(strata, design.weights)
     return design.weights * (len(strata) / len(totals) / totals)[strata]

@@ -5,7 +5,7 @@ from scipy import linalg
 from scipy.special import expit
 from sklearn.svm import OneClassSVM
 
-from featsift.data.folds import Fold
+from featsift.data.target import Fold
 from featsift.rankers.embedded.kernels import MOST_ITERATIONS, dual_coefficients, fit_hard_margin
 
 SHARPNESS = 5.0  # of the sigmoid that stands in for counting errors

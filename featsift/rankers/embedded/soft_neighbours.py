@@ -8,8 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from featsift.data.ragged import Ragged
-from featsift.data.sampling import strata_of
-from featsift.jit import vector_kernel
+from featsift.kernels.jit import vector_kernel
 from featsift.rankers.embedded.design import Design
 from featsift.rankers.embedded.sampled import Sampled, balanced_weights
 from featsift.rankers.protocol import Context, Scores, scores_from_order
@@ -66,7 +65,7 @@ class _Neighbourhood:
         self._values = np.ascontiguousarray(design.X.T)
         self._row_weights = balanced_weights(design)
         self._n_queries = count = min(data.n_rows, _MOST_QUERIES)
-        strata = strata_of(data)
+        strata = data.strata
         self._line_of = strata[:count]
         self._lines = (
             np.eye(strata.max() + 1)[strata].T.copy() if self._for_classes else np.array(design.targets)

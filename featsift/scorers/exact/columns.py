@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featsift.jit import inner_kernel, kernel, vector_kernel
-from featsift.scorers.simd import bits_of_double, double_from_bits
-from featsift.scorers.vectors import fill
+from featsift.kernels.jit import inner_kernel, kernel, vector_kernel
+from featsift.kernels.simd import bits_of_double, double_from_bits
+from featsift.kernels.vectors import fill
 
 # What a kernel says of a subset. It never guesses: scikit-learn scores what it finds doubtful.
 EXACT, UNSHARED, DOUBTFUL = 0, 1, 2

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from featsift.data.target import SurvivalTarget
-from featsift.jit import kernel
-from featsift.scorers.cox import MOST_NEWTON_COLUMNS, PRECISION
-from featsift.scorers.cox_likelihood import CONVERGED, RiskSets, maximise, risk_sets
+from featsift.kernels.jit import kernel
+from featsift.kernels.vectors import add_scaled, copy_into, fill
+from featsift.models.cox import MOST_NEWTON_COLUMNS, PRECISION
 from featsift.scorers.exact.columns import DOUBTFUL, UNSHARED, FoldView, load_column
 from featsift.scorers.exact.model import FoldModel, Training
 from featsift.scorers.protocol import Flat, Subsets
-from featsift.scorers.vectors import add_scaled, copy_into, fill
+from featsift.stats.cox_likelihood import CONVERGED, RiskSets, maximise, risk_sets
 
 
 @kernel

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featsift.jit import inner_kernel
-from featsift.scorers.simd import DOUBLES, greater, load, load_splat, multiply_add, splat, store
-from featsift.scorers.simd_math import exp_lanes, store_narrowed
+from featsift.kernels.jit import inner_kernel
+from featsift.kernels.simd import DOUBLES, greater, load, load_splat, multiply_add, splat, store
+from featsift.kernels.simd_math import exp_lanes, store_narrowed
 
 
 class Gaussian(NamedTuple):

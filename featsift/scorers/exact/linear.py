@@ -8,11 +8,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from featsift.jit import inner_kernel, kernel
+from featsift.kernels.jit import inner_kernel, kernel
+from featsift.kernels.vectors import add_scaled, copy_into, dot, fill
 from featsift.scorers.exact.columns import DOUBTFUL, EXACT, UNSHARED, FoldView, load_column
 from featsift.scorers.exact.model import SKLEARN, FoldModel, Training
 from featsift.scorers.protocol import Flat, Subsets
-from featsift.scorers.vectors import add_scaled, copy_into, dot, fill
 
 # Two more things that `_extend` can say of a column; either way it is left out.
 _CONSTANT, _DEPENDENT = -1, -2

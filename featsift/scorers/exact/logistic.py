@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from featsift.jit import inner_kernel, kernel, vector_kernel
+from featsift.kernels.jit import inner_kernel, kernel, vector_kernel
+from featsift.kernels.simd import greater
+from featsift.kernels.vectors import add_scaled, copy_into, dot, fill
 from featsift.scorers.exact.columns import DOUBTFUL, UNSHARED, FoldView, exp_of_negative, load_column
 from featsift.scorers.exact.model import FoldModel, Training
 from featsift.scorers.protocol import Flat, Subsets
-from featsift.scorers.simd import greater
-from featsift.scorers.vectors import add_scaled, copy_into, dot, fill
 
 _MOST_PARAMETERS = 400
 _MOST_STEPS = 100

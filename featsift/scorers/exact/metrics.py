@@ -10,9 +10,10 @@ from typing import Literal
 import numpy as np
 from scipy.special import expit, softmax
 
-from featsift.jit import kernel, vector_kernel
-from featsift.scorers.simd import greater
-from featsift.scorers.survival import concordances
+from featsift.data.target import ClassTarget, RegressionTarget, SurvivalTarget
+from featsift.kernels.jit import kernel, vector_kernel
+from featsift.kernels.simd import greater
+from featsift.stats.concordance import concordances
 
 # What a classifier's outputs are. Logits are ranked as they are; log joints by their probabilities.
 Link = Literal["margin", "logit", "log-joint", "probability"]
@@ -159,4 +160,4 @@ REGRESSION_METRICS: dict[str, Metric] = {
 SURVIVAL_METRICS: dict[str, Metric] = {
     "concordance": lambda outputs, _, truth: concordances(truth.y, outputs[:, 0], truth.weights),
 }
-METRICS = {"classes": CLASS_METRICS, "regression": REGRESSION_METRICS, "survival": SURVIVAL_METRICS}
+METRICS = {ClassTarget: CLASS_METRICS, RegressionTarget: REGRESSION_METRICS, SurvivalTarget: SURVIVAL_METRICS}

@@ -4,11 +4,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from featsift.jit import kernel, vector_kernel
+from featsift.kernels.jit import kernel, vector_kernel
+from featsift.kernels.vectors import copy_into, dot, fill
 from featsift.scorers.exact.columns import DOUBTFUL, FoldView, load_column
 from featsift.scorers.exact.model import FoldModel, Training
 from featsift.scorers.protocol import Flat, Subsets
-from featsift.scorers.vectors import copy_into, dot, fill
 
 
 @vector_kernel

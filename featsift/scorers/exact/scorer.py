@@ -1,7 +1,6 @@
 """The frame around every compiled model: columns in, folds and metric, scikit-learn for what is doubtful."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any
 
@@ -10,12 +9,12 @@ import numpy as np
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.data.ragged import Ragged
-from featsift.data.sampling import strata_of
+from featsift.models.cross_validation import CrossValidation
 from featsift.scorers.exact.columns import DOUBTFUL, EXACT, UNSHARED, FoldView, runs_of
 from featsift.scorers.exact.metrics import METRICS, Truth
 from featsift.scorers.exact.model import FoldModel, Training
-from featsift.scorers.general import GeneralScorer, positive_class
-from featsift.scorers.protocol import CrossValidation, FoldScores, Subsets
+from featsift.scorers.general import GeneralScorer
+from featsift.scorers.protocol import FoldScores, Subsets
 
 # A design this small is converted once; of a larger one, each task converts only the columns it needs.
 _KEPT_CELLS = 4_000_000
@@ -27,7 +26,7 @@ _MOST_CELLS = 60_000_000  # of a subset's design
 class CompiledModel:
     """How a kernel stands in for an estimator."""
 
-    model: str  # "module:class" in this package
+    model: str  # "module:class" within `scorers`
     estimator: Any  # the last step
     metric: str
     scales: bool
@@ -42,25 +41,26 @@ class _Fold:
     truth: Truth
 
 
-class ExactScorer:
+class ExactScorer(GeneralScorer):
     def __init__(self, data: Dataset, validation: CrossValidation, compiled: CompiledModel) -> None:
-        self._data, self._validation, self._compiled = data, validation, compiled
+        super().__init__(data, validation)
+        self._compiled = compiled
         self._encoding = encoding = Encoding(data.X)
         self._scaled = compiled.scales & ~encoding.categorical[encoding.owner]
-        self._metric = METRICS[data.task][compiled.metric]
+        self._metric = METRICS[type(data.target)][compiled.metric]
         n_columns = len(encoding.owner)
         self._whole = (
             encoding.design(np.arange(n_columns)) if n_columns * data.n_rows <= _KEPT_CELLS else None
         )
-        self._folds = self._prepare_folds(resolve_name(f"{__package__}.{compiled.model}"))
+        self._folds = self._prepare_folds(resolve_name(f"featsift.scorers.{compiled.model}"))
 
     def _prepare_folds(self, kind: type[FoldModel]) -> list[_Fold]:
-        data, classes = self._data, self._data.classes
+        data, classes = self._data, self._data.classes if len(self._data.classes) else None
         if data.task == "survival":
             y = data.y
         else:
-            y = data.target.table.T.astype(np.float64) if classes is None else strata_of(data)
-        positive = 0 if classes is None else positive_class(classes, self._compiled.metric)
+            y = data.target.table.T.astype(np.float64) if classes is None else data.strata
+        positive = data.target.positive_class(self._compiled.metric) or 0
         weights = data.weights_or_ones
         folds = []
         for train, test in self._validation.folds:
@@ -72,10 +72,6 @@ class ExactScorer:
             folds.append(_Fold(kind(self._compiled.estimator, training), runs, len(train), truth))
         return folds
 
-    @cached_property
-    def _general(self) -> GeneralScorer:
-        return GeneralScorer(self._data, self._validation)
-
     def score(self, subsets: Subsets) -> FoldScores:
         values, status = self._by_kernel(subsets)
         again = np.flatnonzero(status == UNSHARED)
@@ -84,7 +80,7 @@ class ExactScorer:
         doubtful = np.flatnonzero((status != EXACT) | ~np.isfinite(values).all(axis=1))
         if not len(doubtful):
             return FoldScores(values)
-        general = self._general.score(subsets.take(doubtful))
+        general = super().score(subsets.take(doubtful))
         values[doubtful] = general.values
         return FoldScores(values, {int(doubtful[index]): error for index, error in general.errors.items()})
 
@@ -102,10 +98,10 @@ class ExactScorer:
         for chunk in np.split(usable, np.flatnonzero(np.diff(np.cumsum(costs) // model.chunk_cells)) + 1):
             if len(chunk):
                 part = replace(subsets, base=base, changes=changes.take(chunk))
-                values[chunk], status[chunk] = self._cross_validate(part)
+                values[chunk], status[chunk] = self._on_every_fold(part)
         return values, status
 
-    def _cross_validate(self, subsets: Subsets) -> tuple[np.ndarray, np.ndarray]:
+    def _on_every_fold(self, subsets: Subsets) -> tuple[np.ndarray, np.ndarray]:
         block, scaled = self._whole, self._scaled
         room = 0 if block is None else _KEPT_BYTES // len(self._folds)
         if block is None:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featsift.jit import inner_kernel
+from featsift.kernels.jit import inner_kernel
+from featsift.kernels.simd import DOUBLES, at_most, greater, load, lowest_bit, splat, store
+from featsift.kernels.simd_math import greatest_lane, load_widened
 from featsift.scorers.exact.gaussian import Gaussian, add_to_margins, make_row
-from featsift.scorers.simd import DOUBLES, at_most, greater, load, lowest_bit, splat, store
-from featsift.scorers.simd_math import greatest_lane, load_widened
 
 _BARRED = 1e300
 _LEAST_CURVATURE = 1e-12

@@ -7,14 +7,14 @@ import numpy as np
 from sklearn import config_context
 from sklearn.base import clone
 
-from featsift.jit import vector_kernel
+from featsift.kernels.jit import vector_kernel
+from featsift.kernels.simd import DOUBLES
+from featsift.kernels.vectors import copy_into
 from featsift.scorers.exact.columns import DOUBTFUL, FoldView, exp_of_negative, load_columns
 from featsift.scorers.exact.gaussian import Gaussian
 from featsift.scorers.exact.model import FoldModel, Training
 from featsift.scorers.exact.smo import fit_margins, new_dual
 from featsift.scorers.protocol import Subsets
-from featsift.scorers.simd import DOUBLES
-from featsift.scorers.vectors import copy_into
 
 # Up to this many columns, summing their squared differences beats a matrix product.
 _FEW_COLUMNS = 6

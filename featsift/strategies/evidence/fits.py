@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from featsift.data.target import SurvivalTarget, hazard_steps
-from featsift.scorers.cox import Cox
+from featsift.models.cox import Cox
 from featsift.strategies.evidence.table import Table
 from featsift.strategies.evidence.vectors import orthonormal, without
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from featsift.jit import vector_kernel
-from featsift.scorers.vectors import add_scaled, dot
+from featsift.kernels.jit import vector_kernel
+from featsift.kernels.vectors import add_scaled, dot
 
 RATIO = 0.9  # from one penalty to the next
 KEPT = 8  # the last penalties, which are those that count

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from featsift.cancelling import checkpoint
-from featsift.data.sampling import strata_of
 from featsift.strategies.evidence.paths import KEPT, path_end
 from featsift.strategies.evidence.score_tests import Given
 from featsift.strategies.evidence.screen import Screen
@@ -52,7 +51,7 @@ def make_shortlist(search: Stepwise) -> Shortlist:
 def halves(table: Table, rng: np.random.Generator) -> list[np.ndarray]:
     """The rows of every second group, in a random order within each class, and the other rows."""
     blocks = np.arange(table.n_rows) if table.blocks is None else table.blocks
-    strata = np.bincount(blocks, strata_of(table.data)) / np.bincount(blocks)
+    strata = np.bincount(blocks, table.data.strata) / np.bincount(blocks)
     taken = np.zeros(len(strata), dtype=bool)
     taken[np.lexsort((rng.random(len(strata)), strata))[::2]] = True
     return [np.flatnonzero(taken[blocks]), np.flatnonzero(~taken[blocks])]

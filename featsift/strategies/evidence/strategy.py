@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Generator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -22,20 +22,18 @@ from featsift.strategies.evidence.stability import (
 from featsift.strategies.evidence.stepwise import Stepwise
 from featsift.strategies.evidence.table import can_hold, table_of
 from featsift.strategies.protocol import (
-    Batch,
     Compute,
-    Findings,
     Problem,
     Search,
     Strategy,
+    Verdict,
     WorkContext,
     WorkItem,
 )
-from featsift.strategies.steps import is_good_enough
 
 SIGNAL_LEVEL = 0.05
 _SHUFFLES_AN_ITEM, _PAIRS_AN_ITEM = 100, 5
-_FEWEST_PREFIXES, _MOST_PREFIXES, _PREFIXES_A_BATCH = 20, 100, 10
+_FEWEST_PREFIXES, _MOST_PREFIXES = 20, 100
 
 
 class _AgainstChance(Strategy):
@@ -65,16 +63,15 @@ class Evidence(_AgainstChance):
     screened: bool = False
 
     def search(self, problem: Problem) -> Search:
-        leaders = yield from _shuffle(problem, self.shuffles)
+        leaders, rows = yield from _shuffle(problem, self.shuffles)
         if leaders is not None:
             item = _Select(problem.seed, leaders, self.interactions)
             ((ranking, passed, signal),) = yield Compute([item])
         else:
             ranking, passed, signal = np.arange(problem.space.n_units), 0, False
         size = max(int(passed), 1 if signal else problem.space.min_size)
-        yield Findings(ranking, size, "evidence")
-        yield _verdict(bool(signal), self.screened)
-        yield from _score_prefixes(problem, ranking, size)
+        verdict = Verdict(ranking, size, "evidence", _prefixes(problem, size), rows=rows)
+        yield _with_signal(verdict, bool(signal), self.screened)
 
 
 class StabilitySelection(_AgainstChance):
@@ -96,7 +93,7 @@ class StabilitySelection(_AgainstChance):
 
     def search(self, problem: Problem) -> Search:
         seed, n_units = problem.seed, problem.space.n_units
-        leaders = yield from _shuffle(problem, 500)
+        leaders, rows = yield from _shuffle(problem, 500)
         if leaders is not None:
             copies = int(np.clip(math.ceil(5 / self.fdr), 100, 1000))
             ((p_value, *parts),) = yield Compute([_Shortlist(seed, leaders)])
@@ -112,49 +109,36 @@ class StabilitySelection(_AgainstChance):
         else:
             ranking, q, p_value = np.arange(n_units), np.ones(n_units), 1.0
         size = int(np.count_nonzero(q <= self.fdr))
-        yield Findings(ranking, size, "fdr", q_values=q)
-        yield _verdict(bool(p_value <= SIGNAL_LEVEL), self.screened)
-        yield from _score_prefixes(problem, ranking, size)
+        verdict = Verdict(ranking, size, "fdr", _prefixes(problem, size), q_values=q, rows=rows)
+        yield _with_signal(verdict, bool(p_value <= SIGNAL_LEVEL), self.screened)
 
 
-def _shuffle(problem: Problem, count: int) -> Generator[Any, Any, np.ndarray | None]:
-    """The leaders' evidence in each shuffle, or None if no column varies."""
-    ((ranking, rows),) = yield Compute([_FirstLook(problem.seed)])
+def _shuffle(problem: Problem, count: int) -> Generator[Any, Any, tuple[np.ndarray | None, int | None]]:
+    """The leaders' evidence in each shuffle, or None if no column varies; and the rows tested, if a sample."""
+    ((ranking, n_sampled),) = yield Compute([_FirstLook(problem.seed)])
+    rows = int(n_sampled) or None
     # The answer if time runs out before the tests end.
     note = "The search stopped before its test against chance, so this is only a guess."
-    yield Findings(ranking, problem.space.min_size, "best_so_far", rows=int(rows) or None, note=note)
+    yield Verdict(ranking, problem.space.min_size, "best_so_far", prefixes=(), rows=rows, note=note)
     if not len(ranking):
-        return None
+        return None, rows
     items = [_Shuffles(problem.seed, number) for number in range(count // _SHUFFLES_AN_ITEM)]
-    return np.vstack((yield Compute(items)))
+    return np.vstack((yield Compute(items))), rows
 
 
-def _verdict(signal: bool, screened: bool) -> Findings:
-    if not screened:
-        return Findings(signal=signal, note="")
-    return Findings(
-        note="The test against chance came after the stages. If they chose columns by the target, it passes "
+def _with_signal(verdict: Verdict, signal: bool, screened: bool) -> Verdict:
+    note = (
+        "The test against chance came after the stages. If they chose columns by the target, it passes "
         "too many. To account for that, leave out the stages, or assess with permutations."
     )
+    return replace(verdict, note=note) if screened else replace(verdict, signal=signal)
 
 
-def _longest_prefix(problem: Problem, size: int) -> int:
+def _prefixes(problem: Problem, size: int) -> range:
+    """The answer's neighbours, for the front."""
     space = problem.space
     wanted = _MOST_PREFIXES if problem.good_enough is not None else max(_FEWEST_PREFIXES, size + size // 2)
-    return min(space.max_size, space.target or wanted)
-
-
-def _score_prefixes(problem: Problem, ranking: np.ndarray, size: int) -> Search:
-    """The answer first, and then its neighbours for the front."""
-    space = problem.space
-    ranking = space.affordable(np.append(ranking, space.outside(ranking)))
-    if answer := space.target or min(size, space.max_size):
-        yield Batch.of([np.sort(ranking[:answer])])
-    sizes = range(1, min(_longest_prefix(problem, size), _MOST_PREFIXES, len(ranking)) + 1)
-    for first in range(0, len(sizes), _PREFIXES_A_BATCH):
-        scores = yield Batch.of(np.sort(ranking[:one]) for one in sizes[first : first + _PREFIXES_A_BATCH])
-        if is_good_enough(problem, scores.max()):
-            return
+    return range(1, min(space.max_size, space.target or wanted, _MOST_PREFIXES) + 1)
 
 
 @dataclass(frozen=True)

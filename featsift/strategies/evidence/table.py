@@ -10,7 +10,6 @@ from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.data.ragged import Ragged
 from featsift.data.sampling import codes_of, even_sample
-from featsift.data.shuffling import shuffled_target
 from featsift.strategies.evidence.vectors import standardised
 from featsift.strategies.protocol import WorkContext
 from featsift.strategies.space import SearchSpace
@@ -59,7 +58,7 @@ class Table:
 
     def shuffled_rows(self, rng: np.random.Generator) -> np.ndarray:
         """For each row another, such that a group's rows all come from one group."""
-        return shuffled_target(np.arange(self.n_rows), self.blocks, None, rng)
+        return self.data.target.shuffled_rows(self.blocks, rng)
 
     def units_in_order(self, columns: np.ndarray) -> np.ndarray:
         """The units of these columns, each where it first occurs."""

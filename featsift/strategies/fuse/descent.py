@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featsift.jit import inner_kernel, kernel
-from featsift.scorers.simd import DOUBLES, greater, lesser, load, splat, store
+from featsift.kernels.jit import inner_kernel, kernel
+from featsift.kernels.simd import DOUBLES, greater, lesser, load, splat, store
 from featsift.strategies.fuse.rng import below, uniform
 from featsift.strategies.fuse.tree import (
     ACTION,

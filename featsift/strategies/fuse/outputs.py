@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from featsift.jit import inner_kernel
+from featsift.kernels.jit import inner_kernel
 from featsift.strategies.fuse.log import Log
 from featsift.strategies.fuse.tree import COUNT, STOP_SIZES, SUM, credit_global
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featsift.jit import inner_kernel, vector_kernel
-from featsift.scorers.nearest import (
+from featsift.kernels.jit import inner_kernel, vector_kernel
+from featsift.kernels.nearest import (
     PADDING,
     QUERIES,
     Workspace,
@@ -17,7 +17,7 @@ from featsift.scorers.nearest import (
     tagged,
     upper_bound,
 )
-from featsift.scorers.simd import bits_of_double
+from featsift.kernels.simd import bits_of_double
 from featsift.strategies.fuse.reward_data import RewardData
 from featsift.strategies.fuse.rng import below
 

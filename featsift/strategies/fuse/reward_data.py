@@ -8,9 +8,9 @@ from scipy import sparse
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.data.prepare import Prepare
-from featsift.data.sampling import codes_of, even_sample, even_shares, members_of, strata_of
+from featsift.data.sampling import codes_of, even_sample, even_shares, members_of
 from featsift.data.target import SurvivalTarget
-from featsift.scorers.nearest import PADDING
+from featsift.kernels.nearest import PADDING
 from featsift.strategies.space import SearchSpace
 
 # On taller tables each iteration sees a random window of this many rows, out of a pool of at most eight.
@@ -60,7 +60,7 @@ def make_reward_data(
     else:
         matrix, scaled = _standardised(encoding, pool, width), sparse.csc_matrix((1, 1))
     units = space.units.expand(encoding.spans)
-    strata = members_of(strata_of(data)[pool])
+    strata = members_of(data.strata[pool])
     group_of = np.arange(len(pool)) if data.groups is None else codes_of(data.groups[pool])
     groups = members_of(group_of)
     return RewardData(
@@ -106,7 +106,7 @@ def _standardised(encoding: Encoding, pool: np.ndarray, width: int) -> np.ndarra
 
 
 def _targets(data: Dataset, pool: np.ndarray) -> np.ndarray:
-    y = data.target.martingale_residuals(data.weights) if isinstance(data.target, SurvivalTarget) else data.y
+    y = data.target.outcomes(data.weights) if isinstance(data.target, SurvivalTarget) else data.y
     y = y[pool].reshape(len(pool), -1)
     if data.task == "classes":
         indicators = [labels[:, None] == np.unique(labels) for labels in y.T]

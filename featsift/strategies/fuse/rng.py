@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from featsift.jit import inner_kernel
+from featsift.kernels.jit import inner_kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 from featsift.cancelling import checkpoint
 from featsift.data.dataset import Dataset
 from featsift.data.ragged import Ragged
-from featsift.jit import inner_kernel
-from featsift.scorers.nearest import Workspace
+from featsift.kernels.jit import inner_kernel
+from featsift.kernels.nearest import Workspace
 from featsift.strategies.fuse.descent import Rule, Scratch, descend, new_scratch
 from featsift.strategies.fuse.log import Log, PackedLog, unpacked
 from featsift.strategies.fuse.reward import Buffers, design_columns, draw_rows, knn_auc, new_buffers

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featsift.jit import inner_kernel
+from featsift.kernels.jit import inner_kernel
 from featsift.strategies.fuse.log import Log, PackedLog
 from featsift.strategies.fuse.outputs import merge
 from featsift.strategies.fuse.schedule import LONGEST_ROUND

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featsift.jit import inner_kernel, kernel
+from featsift.kernels.jit import inner_kernel, kernel
 from featsift.strategies.fuse.rng import scramble
 
 # Columns of `nodes`. Index 0 of `arms`, `passes` and `dense` is unused, so that 0 can mean none.

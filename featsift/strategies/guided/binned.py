@@ -10,22 +10,21 @@ from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.data.matrix import column_chunks, take_columns, take_rows
 from featsift.rankers.bins import binned_block
-from featsift.strategies.guided.losses import outcomes_of
-from featsift.strategies.guided.splits import Split, make_splits
+from featsift.strategies.guided.splits import SampledFold, make_splits
 from featsift.strategies.protocol import WorkContext
 
 N_COARSE = 8
 _N_FINE, _N_QUANTILES = 16, 4
 _MOST_SPARSE_COLUMNS = 1000
 _MOST_CELLS, _FEWEST_ROWS, _MOST_ROWS = 3_000_000, 1000, 10_000  # of each split's test rows
-_LEVEL_PRIOR = 50  # rows' worth of shrinkage for a level's mean
+_LEVEL_PRIOR = 50  # rows' importance of shrinkage for a level's mean
 
 
 @dataclass(frozen=True)
 class BinnedTable:
     """Its rows are the test rows of one split after another. A column's *place* is its position in `columns`."""
 
-    splits: list[Split]
+    splits: list[SampledFold]
     columns: np.ndarray  # sorted
     categorical: np.ndarray
     fine: np.ndarray  # (places, rows): 16 quantiles and missing, or the levels, commonest first
@@ -56,7 +55,7 @@ def _make(context: WorkContext) -> BinnedTable:
     most = int(np.clip(_MOST_CELLS // len(columns), _FEWEST_ROWS, _MOST_ROWS))
     splits = make_splits(data, validation.folds, most, validation.seed)
     rows = np.concatenate([split.test for split in splits])
-    outcome = _leading_outcome(outcomes_of(data, rows))
+    outcome = _leading_outcome(data.target.outcomes_of(rows))
     fine, coarse = np.empty((2, len(columns), len(rows)), dtype=np.uint8)
     categorical, trends = np.zeros(len(columns), dtype=bool), np.zeros(len(columns))
     bin_scores = np.zeros((len(columns), 256), dtype=np.float32)
@@ -101,7 +100,7 @@ def _screened_columns(data: Dataset, columns: np.ndarray) -> np.ndarray:
     if not sparse.issparse(data.X) or len(columns) <= _MOST_SPARSE_COLUMNS:
         return columns
     present = (data.X[:, columns] != 0).T.astype(np.float32)
-    outcomes = outcomes_of(data, np.arange(data.n_rows))
+    outcomes = data.target.outcomes()
     covariances = present @ (outcomes - outcomes.mean(axis=0))
     strengths = (covariances**2).sum(axis=1) / (present @ np.ones(data.n_rows) + _LEVEL_PRIOR)
     return np.sort(columns[np.argsort(-strengths, kind="stable")[:_MOST_SPARSE_COLUMNS]])

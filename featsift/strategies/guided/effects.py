@@ -1,17 +1,13 @@
-"""What a fitted model loses on held-out rows when a unit is permuted. Results are as in `Lessons.effects`."""
+"""What a fitted model loses on held-out rows when a unit is permuted. Results are as in `FitResult.effects`."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from featsift.data.matrix import Matrix, take_rows
-from featsift.data.sampling import codes_of, even_shares, members_of, strata_of
-from featsift.scorers.general import GeneralScorer
-from featsift.strategies.guided.losses import Predictions
-from featsift.strategies.guided.permutation import (
-    swapped,
-    swapped_tables,
-)
+from featsift.data.sampling import codes_of, even_rows, restoring_factors
+from featsift.strategies.guided.permutation import swapped
 from featsift.strategies.protocol import WorkContext
 
 _MOST_PERMUTED_ROWS, _FEWEST_PERMUTED_ROWS = 3000, 500
@@ -24,37 +20,30 @@ Swap: TypeAlias = tuple[np.ndarray, np.ndarray]  # columns, and for each row the
 def permuted_rows(
     context: WorkContext, rows: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Places among `rows`, and their weights, which sum to 1. Predicting is a large part of a trial's cost."""
-    strata = codes_of(strata_of(context.data)[rows])
+    """Places among `rows`, and their weights, which sum to 1. Predicting them costs about as much as the fit."""
+    strata = codes_of(context.data.strata[rows])
     sizes = np.bincount(strata)
     enough = (1 + _COMMON_TO_RARE) * (len(rows) - sizes.max()) if len(sizes) > 1 else len(rows)
-    counts = even_shares(sizes, int(np.clip(enough, _FEWEST_PERMUTED_ROWS, _MOST_PERMUTED_ROWS)))
-    rng = np.random.default_rng(context.validation.seed)
-    each = zip(members_of(strata), counts, strict=True)
-    places = np.concatenate([rng.permutation(members)[:count] for members, count in each])
-    weights = weights[places] * sizes[strata[places]] / counts[strata[places]]
+    size = int(np.clip(enough, _FEWEST_PERMUTED_ROWS, _MOST_PERMUTED_ROWS))
+    places = even_rows(strata, np.arange(len(rows)), size, context.validation.seed)
+    weights = weights[places] * restoring_factors(strata, places)
     return places, weights / weights.sum()
 
 
 def effects_by_row(
-    predictions: Predictions,
-    X: Matrix,
-    places: np.ndarray,
+    losses: Callable[[np.ndarray], np.ndarray],
+    before: np.ndarray,
+    permuted: list[np.ndarray],
     shares: np.ndarray,
-    swaps: list[Swap],
 ) -> np.ndarray:
     """Permuting takes away a unit's signal and adds as much noise, where a refit would only do the first.
 
     Going halfway to the permuted prediction takes half the signal and adds a quarter of the noise, so twice
     that loss is the refit's. It is negative for a unit on which the model overfits.
     """
-    before = predictions.values[places]
-    losses = predictions.losses(places, before)
-    permuted = np.concatenate([predictions.of(table) for table in swapped_tables(X, places, swaps)])
-    effects = []
-    for after in np.split(permuted, len(swaps)):
-        whole = predictions.losses(places, after) - losses
-        halfway = predictions.losses(places, (before + after) / 2) - losses
+    base, effects = losses(before), []
+    for after in permuted:
+        whole, halfway = losses(after) - base, losses((before + after) / 2) - base
         mean = shares @ whole
         effects.append((2 * shares @ halfway, mean, shares**2 @ (whole - mean) ** 2))
     return np.array(effects)
@@ -69,10 +58,10 @@ def effects_by_metric(
     shares: np.ndarray,
     swaps: list[Swap],
 ) -> np.ndarray:
-    scorer = GeneralScorer(context.data, context.validation)
-    parts = [slice(first, None, _PARTS) for first in range(_PARTS)]
+    scorer = context.scorer()
+    parts = np.array_split(np.arange(len(places)), _PARTS)  # each is a stratified sample
 
-    def score(inputs: Matrix, part: slice) -> float:
+    def score(inputs: Matrix, part: np.ndarray) -> float:
         return scorer.score_fitted(model, inputs, rows[places[part]], shares[part] * len(shares))
 
     before = np.array([score(take_rows(X, places[part]), part) for part in parts])

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from featsift.data.prepare import Prepare
-from featsift.scorers.fitting import innermost
+from featsift.models.adapters.fitting import innermost
 
 
 def column_importances(fitted: Any, n_columns: int) -> np.ndarray | None:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featsift.jit import kernel
+from featsift.data.target import Target
+from featsift.kernels.jit import kernel
 from featsift.strategies.guided.binned import N_COARSE, BinnedTable, binned_table
-from featsift.strategies.guided.losses import gradients, outcomes_of
 from featsift.strategies.protocol import WorkContext, WorkItem
 from featsift.strategies.space import SearchSpace
 
@@ -19,43 +19,55 @@ _MOST_PAIRS = 200
 _LEVELS_PAIRED = 6
 
 
-class Leads(NamedTuple):
-    promise: np.ndarray  # for each free unit a z-score, about standard normal if it has nothing to add
+class Screen(NamedTuple):
+    z_scores: np.ndarray  # for each free unit a z-score, about standard normal if it has nothing to add
     pairs: np.ndarray  # (pairs, 2): units whose product beats chance, best first; -1 for a forced one
 
 
 @dataclass(frozen=True)
 class FirstScreen(WorkItem):
-    """The leads of a model without features, then the number of splits."""
+    """The screen of a model without features, then the number of splits."""
 
     def key(self) -> str:
-        return "guided first screen"
+        return "guided screen"
 
     def run(self, context: WorkContext) -> tuple[np.ndarray, ...]:
         data, table, parts = context.data, binned_table(context), []
         for _, rows, weights in table.splits:
-            outcomes = outcomes_of(data, rows)
-            mean = np.broadcast_to(np.average(outcomes, axis=0, weights=weights), outcomes.shape)
-            parts.append(gradients(data, outcomes, mean, weights))
-        leads = screen(table, context.space, np.concatenate(parts), np.empty(0, dtype=np.int64))
-        return *leads, np.array([len(table.splits)])
+            mean = np.average(data.target.outcomes_of(rows), axis=0, weights=weights)
+            parts.append(weighted_gradients(data.target, rows, np.tile(mean, (len(rows), 1)), weights))
+        screened = screen(table, context.space, np.concatenate(parts), np.empty(0, dtype=np.int64))
+        return *screened, np.array([len(table.splits)])
 
 
-def screen(table: BinnedTable, space: SearchSpace, residuals: np.ndarray, partners: np.ndarray) -> Leads:
-    """`residuals` are the `gradients` of the table's rows. Each unit is crossed with each of `partners`."""
+def weighted_gradients(
+    target: Target, rows: np.ndarray, expected: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Shape (rows, outputs + 1): the weighted residuals, then the loss's weighted curvature."""
+    residuals, curvature = target.gradients(rows, expected, weights)
+    # Residuals shrink on the rows that the model was fitted on, and are put back on one scale.
+    return (
+        np.column_stack([residuals, curvature])
+        * (weights / weights.mean())[:, None]
+        / (residuals.std() or 1.0)
+    )
+
+
+def screen(table: BinnedTable, space: SearchSpace, residuals: np.ndarray, partners: np.ndarray) -> Screen:
+    """`residuals` are the `weighted_gradients` of the table's rows. Each unit is crossed with each of `partners`."""
     outputs = np.argsort(-residuals[:, :-1].var(axis=0), kind="stable")[:_MOST_OUTPUTS]
     residuals = residuals[:, [*outputs, -1]]
     z = _column_scores(table, residuals, table.places(space.columns(partners))[:_MOST_PARTNERS])
     if len(partners) and space.costs is None:  # with costs, a copy may be the better buy
-        z[_echoes(table, z)] = 0.0
+        z[_near_copies(table, z)] = 0.0
     owners = _unit_of_column(space)[table.columns]
-    promise = np.full(space.n_units + 1, -10.0)  # the last is for the forced columns
-    np.maximum.at(promise, owners, z)
+    z_scores = np.full(space.n_units + 1, -10.0)  # the last is for the forced columns
+    np.maximum.at(z_scores, owners, z)
     pairs = owners[_product_pairs(table, residuals[:, :-1], z)]
-    return Leads(promise[:-1], pairs[pairs[:, 0] != pairs[:, 1]])
+    return Screen(z_scores[:-1], pairs[pairs[:, 0] != pairs[:, 1]])
 
 
-def _echoes(table: BinnedTable, z: np.ndarray) -> np.ndarray:
+def _near_copies(table: BinnedTable, z: np.ndarray) -> np.ndarray:
     """The places of promising columns that nearly repeat a more promising one. One of them is enough to try."""
     best = np.argsort(-z, kind="stable")[: min(_MOST_COMPARED, int((z > 0).sum()))]
     rows = np.arange(0, table.fine.shape[1], table.fine.shape[1] // 2000 + 1)

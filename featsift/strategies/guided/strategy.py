@@ -1,16 +1,17 @@
-"""The guided search: trial fits narrow the candidates, and cross-validation scores what is left."""
+"""The guided search: single fits narrow the candidates, and cross-validation scores what is left."""
 
 from collections.abc import Generator
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
 from featsift.data.target import Task
-from featsift.strategies.guided.narrowing import FitFailed, Narrowing, joined
-from featsift.strategies.protocol import Batch, Findings, Problem, Search, Strategy, beats, first_best
+from featsift.strategies.guided.elimination import Elimination, FitFailed, joined
+from featsift.strategies.protocol import Batch, Problem, Search, Strategy, Verdict, beats, first_best
 from featsift.strategies.space import SearchSpace
-from featsift.strategies.steps import PATIENCE, is_good_enough
+from featsift.strategies.steps import PATIENCE, is_good_enough, rising_sizes
 
 _EVERY_SIZE_UP_TO = 20
 _GROWTH_BEYOND = 1.2
@@ -46,29 +47,33 @@ class Guided(Strategy):
     tasks: ClassVar[tuple[Task, ...]] = ("classes", "regression", "survival")
     widened_by: ClassVar[str] = "fits"
     lazy_front: ClassVar[bool] = True
+    revision: ClassVar[int] = 2
 
     def expected_evals(self, problem: Problem) -> int:
         return self.swaps + (1 if problem.space.target else 2)
 
     def search(self, problem: Problem) -> Search:
         space = problem.space
-        narrowing = Narrowing(problem, self.fits or (1 if space.target else 2), self.n_screened)
+        elimination = Elimination(problem, self.fits or (1 if space.target else 2), self.n_screened)
         try:
-            yield from narrowing.cut()
+            yield from elimination.cut()
             if space.target:
-                yield from narrowing.refine_to(space.target, self.rounds or _usual_rounds(space))
+                yield from elimination.refine_to(space.target, self.rounds or _usual_rounds(space))
             else:
-                yield from narrowing.refine_to_evidence()
-                yield from narrowing.order_down_to(1)
-            ranking, size, score = yield from _score_answer(problem, narrowing)
+                yield from elimination.refine_to_evidence()
+                yield from elimination.order_down_to(1)
+            ranking, size, score = yield from _best_answer(problem, elimination)
         except FitFailed:
-            yield from _grow_past_failures(problem, narrowing.ranking, narrowing.size)
+            yield from _grow_past_failures(problem, elimination)
             return
-        if not space.target:
-            yield from _score_front(problem, ranking, size)
-        yield from self._swap(problem, ranking, size, score)
+        signal = None if space.target or len(space.forced) else elimination.has_signal
+        verdict = Verdict(ranking, size, "evidence", prefixes=(), signal=signal)
+        yield replace(verdict, prefixes=_prefixes(problem, len(ranking), size))
+        yield from self._swap(problem, verdict, ranking, size, score)
 
-    def _swap(self, problem: Problem, ranking: np.ndarray, size: int, score: float) -> Search:
+    def _swap(
+        self, problem: Problem, verdict: Verdict, ranking: np.ndarray, size: int, score: float
+    ) -> Search:
         """Try the runners-up in place of the weakest, and keep each swap that cross-validation confirms."""
         places = [
             (size - 1 - back, size + ahead)
@@ -82,7 +87,7 @@ class Guided(Strategy):
             (found,) = yield Batch.of([np.sort(other[:size])])
             if beats(found, score):
                 ranking, score = other, found
-                yield Findings(ranking=ranking)
+                yield replace(verdict, ranking=ranking)
 
 
 def _usual_rounds(space: SearchSpace) -> int:
@@ -90,45 +95,38 @@ def _usual_rounds(space: SearchSpace) -> int:
     return int(np.clip(round(2.2 + 1.9 * np.log(space.n_units / (space.target or 1))), 4, 9))
 
 
-def _score_answer(
-    problem: Problem, narrowing: Narrowing
+def _best_answer(
+    problem: Problem, elimination: Elimination
 ) -> Generator[Any, Any, tuple[np.ndarray, int, float]]:
     """The ranking, how many of it are the answer, and their score."""
-    space, ranking = problem.space, narrowing.ranking
-    answers = [ranking[: space.target or max(narrowing.size, space.min_size)]]
+    space, ranking = problem.space, elimination.ranking
+    answers = [ranking[: space.target or max(elimination.size, space.min_size)]]
     if space.spendable < np.inf:  # the best value for money may leave some unspent, or lose to one dear unit
         rest = ranking if space.target else ranking[:0]
-        orders = joined(answers[0], narrowing.proven(), rest), joined(narrowing.proven(), answers[0], rest)
+        orders = (
+            joined(answers[0], elimination.proven(), rest),
+            joined(elimination.proven(), answers[0], rest),
+        )
         answers = [space.affordable(order) for order in orders]
     answers = [answer[: space.target or space.max_size] for answer in answers]
     scores = yield Batch.of([np.sort(answer) for answer in answers])
     if scores.max() == -np.inf:
         raise FitFailed
     best = first_best(scores)
-    ranking, size = joined(answers[best], ranking), len(answers[best])
-    signal = None if space.target or len(space.forced) else narrowing.has_signal
-    yield Findings(ranking=ranking, size=size, signal=signal)
-    return ranking, size, float(scores[best])
+    return joined(answers[best], ranking), len(answers[best]), float(scores[best])
 
 
-def _score_front(problem: Problem, ranking: np.ndarray, size: int) -> Search:
-    """One prefix past the answer, or as many as a tolerance needs. The engine scores those within it on demand."""
-    largest = min(len(ranking), problem.space.max_size)
+def _prefixes(problem: Problem, n_ranked: int, size: int) -> list[int]:
+    """One past the answer, or as many as a tolerance needs. Those within the answer are scored on demand."""
+    largest = 0 if problem.space.target else min(n_ranked, problem.space.max_size)
     if problem.good_enough is None:
-        if size < largest:
-            yield Batch.of([np.sort(ranking[: size + 1])])
-        return
-    sizes = list(range(1, min(largest, _EVERY_SIZE_UP_TO) + 1))
-    while sizes[-1] < largest:
-        sizes.append(min(largest, int(sizes[-1] * _GROWTH_BEYOND)))
-    for one in sizes:
-        (score,) = yield Batch.of([np.sort(ranking[:one])])
-        if is_good_enough(problem, score):
-            return
+        return [size + 1] if size < largest else []
+    return rising_sizes(largest, _EVERY_SIZE_UP_TO, _GROWTH_BEYOND)
 
 
-def _grow_past_failures(problem: Problem, ranking: np.ndarray, size: int) -> Search:
+def _grow_past_failures(problem: Problem, elimination: Elimination) -> Search:
     """For a model that refuses some column: add the units in order, and leave out those that fail."""
+    verdict, ranking, size = elimination.verdict(), elimination.ranking, elimination.size
     space, taken, failures = problem.space, ranking[:0], 0
     goal = space.target or (space.max_size if problem.good_enough is not None else size + PATIENCE)
     for unit in space.affordable(ranking):
@@ -137,7 +135,7 @@ def _grow_past_failures(problem: Problem, ranking: np.ndarray, size: int) -> Sea
             failures += 1
         else:
             taken = np.append(taken, unit)
-            yield Findings(ranking=taken, size=min(max(size, 1), len(taken)))
+            yield (verdict := replace(verdict, ranking=taken, size=min(max(size, 1), len(taken))))
         if (
             len(taken) >= min(goal, space.max_size)
             or failures > _MOST_FAILURES
@@ -145,4 +143,6 @@ def _grow_past_failures(problem: Problem, ranking: np.ndarray, size: int) -> Sea
         ):
             break
     if not failures:  # otherwise the engine reports them, with the reason
-        yield Findings(note="A trial fit failed, so the features are in the order reached until then.")
+        yield replace(
+            verdict, note="A trial fit failed, so the features are in the order reached until then."
+        )

@@ -202,4 +202,3 @@ def test_spaces_within_the_cells_of_tabbed_text(tmp_path):
 def test_an_old_run_keeps_its_reading_of_a_quoted_line_break(tmp_path):
     path = write(tmp_path, 'a,y,note\n1,0,"x\n"\n2,1,"z\n"\n3,1,w\n4,0,w\n')
     assert load(path).data.n_rows == 4
-    assert load(path, format_1=True).data.n_rows == 3

@@ -22,7 +22,6 @@ def test_partitions_keep_their_spelling(tmp_path):
     assert load(shops(tmp_path), "t", categorical=["shop"]).data.X["shop"].tolist() == spelt
     assert load(tmp_path, "t", group="shop").data.groups.tolist() == spelt
     assert load(tmp_path, "t").data.X["shop"].tolist() == list(map(int, spelt))
-    assert set(load(tmp_path, "t", group="shop", format_1=True).data.groups) == {"7", "8"}
 
 
 def test_other_files_are_skipped_but_a_damaged_part_is_not(tmp_path):

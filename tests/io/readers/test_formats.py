@@ -230,7 +230,7 @@ def test_a_visible_sheet_wins_over_a_hidden_one(tmp_path, hide):
         mixed_frame(60).assign(old=[0, 1] * 30).to_excel(book, sheet_name="Old", index=False)
         getattr(book.sheets["Old"], hide)()
     assert_is_mixed_frame(load(path))
-    assert load(path, sheet="Old").data.n_rows == load(path, format_1=True).data.n_rows == 60
+    assert load(path, sheet="Old").data.n_rows == 60
     assert "'Old', is hidden" in load(path, "old").warnings[0]
 
 
@@ -241,7 +241,6 @@ def test_an_arff_integer_may_hold_fractions(tmp_path, rows):
     data = load(path).data
     assert data.names == ("e", "start date")
     assert sparse.csc_matrix(data.X).toarray().tolist() == [[1.5, 2], [-0.25, 3]]
-    assert sparse.csc_matrix(load(path, format_1=True).data.X).toarray()[:, 0].tolist() == [1, 0]
 
 
 @pytest.mark.parametrize(("suffix", "pack"), [("bz2", bz2.compress), ("xz", lzma.compress), ("t", bytes)])

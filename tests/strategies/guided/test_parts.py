@@ -14,13 +14,13 @@ from sklearn.pipeline import make_pipeline
 
 from featsift.data.dataset import make_dataset
 from featsift.data.prepare import Prepare
-from featsift.scorers.fitting import SubsetFitter
-from featsift.scorers.protocol import CrossValidation
+from featsift.models.adapters.fitting import SubsetFitter
+from featsift.models.cross_validation import CrossValidation
+from featsift.strategies.guided.fitting import FitResult, ModelFit
 from featsift.strategies.guided.importances import column_importances
 from featsift.strategies.guided.permutation import swapped
 from featsift.strategies.guided.screening import FirstScreen, histogram_gains
 from featsift.strategies.guided.splits import make_splits
-from featsift.strategies.guided.trial import Lessons, Trial
 from featsift.strategies.protocol import WorkContext
 from featsift.strategies.space import make_space
 
@@ -59,8 +59,8 @@ def test_noise_gets_no_high_scores_however_many_levels_it_has(positives):
     X = pd.DataFrame(normal(4000, 30))
     for column in range(15):
         X[column] = pd.Categorical(rng.integers(2 + 20 * column, size=4000))
-    promise, pairs, _ = FirstScreen().run(context(X, rng.random(4000) < positives))
-    assert promise.max() < 3.5
+    z_scores, pairs, _ = FirstScreen().run(context(X, rng.random(4000) < positives))
+    assert z_scores.max() < 3.5
     assert not len(pairs)
 
 
@@ -75,9 +75,9 @@ def test_the_first_screen_finds_pairs_of_numbers_and_of_categories():
 def test_residuals_point_to_a_column_that_acts_only_with_a_selected_one():
     X = normal(3000, 12)
     y = X[:, 0] + (np.abs(X[:, 0]) > 0.67) * np.sign(X[:, 7]) - (np.abs(X[:, 0]) <= 0.67) * np.sign(X[:, 7])
-    trial = Trial(np.array([0]), 0, 3000, probed=np.array([0]), partners=np.array([0]))
-    promise = Lessons(*trial.run(context(X, y + normal(3000), LinearRegression()))).promise
-    assert np.flatnonzero(promise > 4).tolist() == [7]
+    fit = ModelFit(np.array([0]), 0, 3000, to_permute=np.array([0]), partners=np.array([0]))
+    z_scores = FitResult(*fit.run(context(X, y + normal(3000), LinearRegression()))).z_scores
+    assert np.flatnonzero(z_scores > 4).tolist() == [7]
 
 
 @pytest.mark.parametrize("scoring", ["r2", lambda model, X, y: -np.mean((y - model.predict(X)) ** 2)])
@@ -86,7 +86,9 @@ def test_a_columns_worth_is_what_a_refit_without_it_loses(scoring):
     X = normal(6000, 4)
     X[:, 2] = X[:, 1] + 0.5 * X[:, 2]
     y, units = 2 * X[:, 0] + X[:, 1] + 0.3 * normal(6000), np.arange(4)
-    effects = Lessons(*Trial(units, 0, 6000, units).run(context(X, y, LinearRegression(), scoring))).effects
+    effects = FitResult(
+        *ModelFit(units, 0, 6000, units).run(context(X, y, LinearRegression(), scoring))
+    ).effects
     assert effects[:, 0] == pytest.approx([4, 0.2, 0, 0], rel=0.12, abs=0.005)
 
 
@@ -94,7 +96,7 @@ def test_class_weights_do_not_make_a_true_column_look_harmful():
     X, units = normal(6000, 2), np.arange(2)
     y = 0.6 * X[:, 0] + np.random.default_rng(0).logistic(size=6000) > 3
     model = LogisticRegression(class_weight="balanced")
-    effects = Lessons(*Trial(units, 0, 6000, units).run(context(X, y, model))).effects
+    effects = FitResult(*ModelFit(units, 0, 6000, units).run(context(X, y, model))).effects
     assert effects[0, 0] > 5 * abs(effects[1, 0])
 
 

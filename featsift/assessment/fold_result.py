@@ -1,0 +1,69 @@
+"""What one split of an assessment gave, and how a run folder keeps it."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from featsift.assessment.predictions import read_arrays, write_arrays
+from featsift.data.target import Outputs
+from featsift.store.folder import Folder
+from featsift.store.result import Result
+
+# The models that are tested, by what they are given: the selected features, none, the included ones, all.
+OWN, FEATURELESS, FORCED, ALL = "score", "featureless", "forced", "baseline"
+_SCORES_FILE, _OUTPUTS_FILE = "held-out.json", "held-out.parquet"
+
+
+@dataclass
+class FoldResult:
+    """One selection and its scores on the rows left out. A score that was not, or cannot be, had is None."""
+
+    selected: list[str]
+    included: list[str]
+    size: int
+    width: int  # how many features there were to choose from
+    test_rows: int
+    search_seconds: float
+    score: float | None = None
+    baseline: float | None = None
+    forced: float | None = None
+    featureless: float | None = None
+    blocks: dict[str, list[float]] = field(default_factory=dict)  # by model, if this is the only fold
+    late: list[str] = field(default_factory=list)  # the models for which the time ran out
+    rows: np.ndarray | None = None  # those that `outputs` are about; of a bag, its first
+    outputs: dict[str, Outputs] = field(default_factory=dict)  # by model
+
+    @classmethod
+    def of(cls, result: Result, width: int, test_rows: int) -> Self:
+        """With no score yet."""
+        seconds = result.search_seconds + sum(stage.seconds for stage in result.stages)
+        return cls(result.selected, result.included, result.size, width, test_rows, seconds)
+
+    @classmethod
+    def recall(cls, folder: Folder, key: Any) -> Self | None:
+        """What `keep` stored under this key."""
+        stored = folder.recall(_SCORES_FILE)
+        if not stored or stored["key"] != key:
+            return None
+        result = cls(**stored["trial"])
+        if stored.get("outputs"):
+            arrays = read_arrays(folder.path / _OUTPUTS_FILE)
+            result.rows = arrays.pop("rows")
+            for name, values in arrays.items():
+                model, method = name.split(".")
+                result.outputs.setdefault(model, {})[method] = values
+        return result
+
+    def keep(self, folder: Folder, key: Any) -> None:
+        """Only if it is whole: more time would take another further."""
+        if not folder.durable or self.late:
+            return
+        arrays = {
+            f"{model}.{method}": one for model, each in self.outputs.items() for method, one in each.items()
+        }
+        if arrays and self.rows is not None:
+            write_arrays({"rows": self.rows, **arrays}, folder.own_file(_OUTPUTS_FILE))
+        plain = asdict(replace(self, rows=None, outputs={}))
+        content = {"key": key, "trial": plain, "outputs": bool(arrays)}
+        folder.write(_SCORES_FILE, content, beside=[_OUTPUTS_FILE] if arrays else [])

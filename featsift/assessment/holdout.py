@@ -1,0 +1,87 @@
+"""One set of rows that is kept from the search, to score its answer on."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from featsift.data.dataset import Dataset
+from featsift.data.folds import forward_folds
+from featsift.data.matrix import Matrix
+from featsift.data.target import Fold
+from featsift.errors import InputError
+from featsift.io.roles import holdout_start
+
+
+class HeldOutRows(NamedTuple):
+    searched: Dataset
+    data: Dataset  # the rows to search and those held out
+    fold: Fold  # which are which
+    notes: list[str]
+    positions: np.ndarray | None = None  # each row's place in the table that it came from, if it has moved
+
+
+def split_by_time(data: Dataset, text: str) -> HeldOutRows:
+    """As in forward-in-time folds, a group that is tested is not trained on."""
+    later = _from_time(data, text)
+    train, test = forward_folds(data, [(~later, later)], 0)[0]
+    notes = []
+    if count := int((~later).sum()) - len(train):
+        notes.append(
+            f"{count:,} earlier row(s) were not searched, since their group is among the held-out rows."
+        )
+    if count := int(later.sum()) - len(test):
+        notes.append(
+            f"{count:,} later row(s) were not held out, since their group is among the searched rows."
+        )
+    return HeldOutRows(data.rows(train), data, (train, test), notes)
+
+
+def _from_time(data: Dataset, text: str) -> np.ndarray:
+    if data.time is None:
+        raise InputError("--holdout-from needs to know the rows' times. Add --time COL.")
+    first, last = data.time.min(), data.time.max()
+    later = data.time >= holdout_start(text, data.time)
+    if later.all() or not later.any():
+        raise InputError(
+            f"--holdout-from {text} leaves no rows on one side. The times run from {first} to {last}."
+        )
+    return later
+
+
+def with_other_rows(
+    data: Dataset,
+    X: Matrix,
+    y: np.ndarray,
+    weights: np.ndarray | None = None,
+    groups: pd.Series | None = None,
+    positions: np.ndarray | None = None,
+) -> HeldOutRows:
+    """`X` has the columns of `data`, in their order. `positions` are its rows' places in their file."""
+    if data.weights is not None or weights is not None:
+        weights = np.concatenate([data.weights_or_ones, np.ones(len(y)) if weights is None else weights])
+    units = None if groups is None or data.groups is None else _followed_by(data.groups, groups)
+    whole = Dataset(_stacked(data.X, X), data.target.followed_by(y), data.names, units, weights)
+    positions = np.r_[np.arange(data.n_rows), np.arange(len(y)) if positions is None else positions]
+    return HeldOutRows(
+        data, whole, (np.arange(data.n_rows), np.arange(data.n_rows, whole.n_rows)), [], positions
+    )
+
+
+def _followed_by(searched: np.ndarray, held_out: pd.Series) -> np.ndarray:
+    """A number for each row's group, for the interval. A held-out row without one is a group of its own."""
+    first, codes = np.unique(searched, return_inverse=True)[1], pd.factorize(held_out)[0]
+    alone = codes.max() + np.cumsum(codes < 0)
+    return np.concatenate([first, first.max() + 1 + np.where(codes < 0, alone, codes)])
+
+
+def _stacked(upper: Any, lower: Any) -> Matrix:
+    if sparse.issparse(upper):
+        return sparse.vstack([upper, sparse.csc_matrix(lower)], "csc")
+    lower = lower.toarray() if sparse.issparse(lower) else lower
+    if isinstance(upper, np.ndarray):
+        return np.vstack([upper, lower])
+    whole = pd.concat([upper, pd.DataFrame(lower).set_axis(upper.columns, axis=1)], ignore_index=True)
+    levelled = [name for name, dtype in upper.dtypes.items() if dtype == "category"]
+    return whole.astype(dict.fromkeys(levelled, "category"))

@@ -1,0 +1,1 @@
+"""Fitting a user's estimator, or a boosting library's, on some of the table's columns."""

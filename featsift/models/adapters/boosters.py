@@ -1,0 +1,239 @@
+"""Fitting LightGBM, XGBoost and CatBoost: on spare threads only, silently, and whatever the names and labels."""
+
+import copy
+import re
+from inspect import signature
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+
+from featsift.errors import InputError
+from featsift.models.adapters.column_settings import LIGHTGBM_CATEGORICAL, narrowed_settings
+from featsift.models.adapters.columns_seen import Seen
+from featsift.models.adapters.estimators import BOOSTERS, THREAD_SETTINGS, booster_of, fresh_copy, rebuilt
+from featsift.native_threads import BOOSTER_THREADS
+
+_NO_THREADS: dict[str, Any] = dict.fromkeys(THREAD_SETTINGS)
+_QUIET: dict[str, dict[str, Any]] = {
+    "lightgbm": _NO_THREADS | {"n_jobs": 1, "verbosity": None, "verbose": -1},
+    "xgboost": _NO_THREADS | {"n_jobs": 1, "verbosity": 0},
+    "catboost": _NO_THREADS
+    | dict.fromkeys(["verbose", "silent", "logging_level", "save_snapshot"])
+    | {"thread_count": 1, "verbose": False, "allow_writing_files": False},
+}
+_REFUSED_IN_NAMES = {"lightgbm": re.compile(r'[",:\[\]{}\s]|^$'), "xgboost": re.compile(r"[\[\]<]")}
+# For a keyword of `fit` with a value a row, the one that takes the held-back rows' values.
+_FOR_HELD_ROWS = {
+    "lightgbm": {"sample_weight": "eval_sample_weight", "init_score": "eval_init_score"},
+    "xgboost": {"sample_weight": "sample_weight_eval_set", "base_margin": "base_margin_eval_set"},
+    "catboost": {"sample_weight": "weight", "baseline": "baseline"},
+}
+
+
+class Rows(NamedTuple):
+    X: Any
+    y: Any
+    params: dict[str, Any]  # the keywords of `fit`
+
+
+def _model_has(method: str) -> Any:
+    return available_if(lambda self: hasattr(self.booster, method))
+
+
+class FittedBooster:
+    """A library's model that takes the user's columns and gives the user's labels. Other attributes are its own."""
+
+    booster: Any
+
+    def __init__(self, library: str, X: Any, labels: np.ndarray | None) -> None:
+        self._library, self._labels = library, labels
+        self._columns = X.columns.tolist() if isinstance(X, pd.DataFrame) else None
+        names, refused = map(str, getattr(X, "columns", ())), _REFUSED_IN_NAMES.get(library)
+        self._renames = refused is not None and any(map(refused.search, names))
+        dtypes = enumerate(X.dtypes if isinstance(X, pd.DataFrame) else ())
+        # Plain lists, so that it can be stored without pickle: each column's levels, and whether they are ordered.
+        self.categories = {
+            place: (dtype.categories.tolist(), bool(dtype.ordered))
+            for place, dtype in dtypes
+            if isinstance(dtype, pd.CategoricalDtype)
+        }
+
+    @property
+    def is_needed(self) -> bool:
+        # CatBoost predicts on every core unless each call says otherwise. XGBoost refuses a new category.
+        always = self._library == "catboost" or (self._library == "xgboost" and bool(self.categories))
+        return always or self._renames or self._labels is not None
+
+    def inputs(self, X: Any) -> Any:
+        """`X` as the library's model sees it."""
+        if self._columns is None or not isinstance(X, pd.DataFrame):
+            return X
+        X = (X if X.columns.tolist() == self._columns else X[self._columns]).copy(deep=False)
+        for place, (levels, ordered) in self.categories.items():
+            column = X.iloc[:, place].astype("category")
+            if column.cat.categories.tolist() != levels:  # a new level is a missing value
+                column = column.cat.set_categories(levels, ordered)
+            X.isetitem(place, _as_text(column) if self._library == "catboost" else column)
+        return X.set_axis([f"x{place}" for place in range(X.shape[1])], axis=1) if self._renames else X
+
+    def encoded(self, y: Any) -> Any:
+        return y if self._labels is None else np.searchsorted(self._labels, y)
+
+    def _call(self, method: str, X: Any, options: dict[str, Any]) -> Any:
+        function = getattr(self.booster, method)
+        threads = {"thread_count": 1} if "thread_count" in signature(function).parameters else {}
+        return function(self.inputs(X), **threads | options)
+
+    def predict(self, X: Any, **options: Any) -> np.ndarray:
+        predicted = self._call("predict", X, options)
+        if options:  # such as raw scores or contributions
+            return predicted
+        predicted = predicted[:, 0] if predicted.shape[1:] == (1,) else predicted
+        return predicted if self._labels is None else self._labels[predicted.astype(np.int64)]
+
+    @_model_has("predict_proba")
+    def predict_proba(self, X: Any, **options: Any) -> np.ndarray:
+        return self._call("predict_proba", X, options)
+
+    @_model_has("predict_log_proba")
+    def predict_log_proba(self, X: Any, **options: Any) -> np.ndarray:
+        return self._call("predict_log_proba", X, options)
+
+    @_model_has("decision_function")
+    def decision_function(self, X: Any, **options: Any) -> np.ndarray:
+        return self._call("decision_function", X, options)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        if not self.booster.score.__module__.startswith(("sklearn", *BOOSTERS)):  # a subclass's own
+            weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+            return self.booster.score(self.inputs(X), self.encoded(y), **weights)
+        metric = accuracy_score if is_classifier(self.booster) else r2_score
+        return metric(y, self.predict(X), sample_weight=sample_weight)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.booster.classes_ if self._labels is None else self._labels
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "booster":
+            raise AttributeError(name)
+        if name == "feature_names_in_" and self._columns is not None:
+            return np.asarray(self._columns, dtype=object)
+        return getattr(self.booster, name)
+
+    def __repr__(self) -> str:
+        return f"FittedBooster({self.booster!r})"
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self.booster)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_clone__(self) -> Any:
+        return fresh_copy(self.booster)
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    """CatBoost's levels are text or whole numbers, and never missing."""
+    levels = np.array([*map(str, column.cat.categories), ""], dtype=object)
+    return pd.Series(levels[column.cat.codes.to_numpy()], index=column.index, dtype=object)
+
+
+def fit_booster(model: Any, train: Rows, held: Rows | None, seen: Seen | None) -> Any:
+    """`held` are the rows to stop by. Without `seen`, the settings are left as they are."""
+    library, params = str(booster_of(model)), dict(train.params)
+    if given := params.keys() & {"eval_set", "eval_X"}:
+        raise InputError(
+            f"Leave {given.pop()} out: with early stopping set, a part of each training fold is held back for it."
+        )
+    changes = _QUIET[library] | (narrowed_settings(model, seen) if seen else {})
+    params |= narrowed_settings(model, seen, params) if seen else {}
+    params = {key: one for key, one in params.items() if key not in ("verbose", "silent", "logging_level")}
+    if "callbacks" in params:  # they remember the last fit
+        params["callbacks"] = copy.deepcopy(params["callbacks"])
+    labels = _labels_to_encode(model, library, train.y, held is not None)
+    fitted = FittedBooster(library, train.X, labels)
+    settings = model.get_params(deep=False) | changes
+    if library == "lightgbm":
+        changes |= _for_lightgbm(settings, params, fitted.categories, labels) | _lightgbm_threads(settings)
+    elif library == "catboost":
+        listed = [*(settings.get("cat_features") or ()), *(params.pop("cat_features", None) or ())]
+        taken = [*(settings.get("text_features") or ()), *(params.get("text_features") or ())]
+        changes["cat_features"] = sorted({*listed, *fitted.categories} - {*taken}) or None
+        changes["thread_count"] = BOOSTER_THREADS.count  # its manual: this does not affect the results
+    fitted.booster = model = rebuilt(model, changes)
+    if changes.get("n_jobs", 1) > 1:
+        BOOSTER_THREADS.widened.add(model)
+    if held is not None:
+        params |= _held_keywords(
+            model, library, Rows(fitted.inputs(held.X), fitted.encoded(held.y), held.params)
+        )
+    model.fit(fitted.inputs(train.X), fitted.encoded(train.y), **params)
+    return fitted if fitted.is_needed else model
+
+
+def _labels_to_encode(model: Any, library: str, y: Any, stops: bool) -> np.ndarray | None:
+    """XGBoost takes only 0, 1, 2 and so on, and so does LightGBM 4.7 for the rows to stop by."""
+    if (
+        not is_classifier(model)
+        or np.ndim(y) > 1
+        or library == "catboost"
+        or (library == "lightgbm" and not stops)
+    ):
+        return None
+    labels = np.unique(y)
+    return None if labels.dtype.kind in "iu" and np.array_equal(labels, range(len(labels))) else labels
+
+
+def _for_lightgbm(
+    settings: dict[str, Any], params: dict[str, Any], categories: dict[int, Any], labels: np.ndarray | None
+) -> dict[str, Any]:
+    """Changes to the settings. The categorical columns move into `params`, the only place where they count."""
+    changes: dict[str, Any] = dict.fromkeys(LIGHTGBM_CATEGORICAL)
+    listed = [
+        place
+        for key in LIGHTGBM_CATEGORICAL
+        if isinstance(settings.get(key), list)
+        for place in settings[key]
+    ]
+    if listed:
+        unordered = [place for place, (_, ordered) in categories.items() if not ordered]
+        params.setdefault("categorical_feature", sorted({*listed, *unordered}))
+    if labels is not None and isinstance(weights := settings.get("class_weight"), dict):
+        changes["class_weight"] = {code: weights.get(label, 1) for code, label in enumerate(labels.tolist())}
+    return changes
+
+
+def _lightgbm_threads(settings: dict[str, Any]) -> dict[str, Any]:
+    """With these settings LightGBM gives one model on any number of threads. XGBoost promises no such thing."""
+    sums_by_thread = (
+        settings.get("force_row_wise") or settings.get("linear_tree") or settings.get("linear_trees")
+    )
+    if BOOSTER_THREADS.count == 1 or sums_by_thread:
+        return {}
+    return {"n_jobs": BOOSTER_THREADS.count, "deterministic": True, "force_col_wise": True}
+
+
+def _held_keywords(model: Any, library: str, held: Rows) -> dict[str, Any]:
+    per_row = {new: held.params[key] for key, new in _FOR_HELD_ROWS[library].items() if key in held.params}
+    if library == "catboost":
+        from catboost import Pool
+
+        kinds = {key: model.get_param(key) for key in ("cat_features", "text_features", "embedding_features")}
+        return {"eval_set": Pool(*held[:2], **kinds, **per_row, thread_count=1) if per_row else held[:2]}
+    keywords: dict[str, Any] = {key: [values] for key, values in per_row.items()}
+    if library == "xgboost":
+        return keywords | {"eval_set": [held[:2]], "verbose": False}
+    from lightgbm import LGBMModel
+
+    if is_classifier(model) and model.class_weight is not None:
+        keywords["eval_class_weight"] = [model.class_weight]
+    if "eval_X" in signature(LGBMModel.fit).parameters:  # from 4.7, which warns of eval_set
+        return keywords | {"eval_X": held.X, "eval_y": held.y}
+    return keywords | {"eval_set": [held[:2]]}

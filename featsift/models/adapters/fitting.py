@@ -1,0 +1,99 @@
+"""The user's model on some of the table's columns. Every fit of it goes through here."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import config_context
+
+from featsift.cancelling import checkpoint
+from featsift.data.dataset import Dataset
+from featsift.data.matrix import Matrix, take_columns, take_rows
+from featsift.data.sampling import codes_of
+from featsift.models.adapters.boosters import FittedBooster, Rows
+from featsift.models.adapters.columns_seen import Seen
+from featsift.models.adapters.composite import GROUPS, TIME, Place, fit_model, needs_adapting, splits_rows
+from featsift.models.adapters.estimators import (
+    booster_of,
+    final_step,
+    fresh_copy,
+    inner_models,
+    walk,
+    weight_keyword,
+)
+from featsift.models.cross_validation import CrossValidation
+
+
+class SubsetFitter:
+    """`columns` are positions in `data`. With none, the model is one that ignores X.
+
+    Give the CrossValidation. A bare estimator's settings are taken to point at the columns of `data`.
+    """
+
+    def __init__(self, model: Any, data: Dataset, columns: np.ndarray) -> None:
+        self._validation = (
+            model if isinstance(model, CrossValidation) else CrossValidation(model, None, [], 0)
+        )
+        self._data, self._columns = data, columns
+        self._estimator = self._validation.estimator if len(columns) else data.target.featureless_model()
+        X: Any = take_columns(data.X, columns) if len(columns) else np.zeros((data.n_rows, 1))
+        self._X = by_rows(X, self._estimator)
+
+    def inputs(self, rows: np.ndarray) -> Matrix:
+        """What a fitted model predicts from: these rows of the columns, under the user's names."""
+        return take_rows(self._X, rows)
+
+    def fit(self, rows: np.ndarray, weights: np.ndarray | None = None) -> Any:
+        """A fitted clone, which predicts the user's labels. `weights`, one for each of `rows`, replace the table's."""
+        checkpoint()
+        data, model, X = self._data, fresh_copy(self._estimator), self.inputs(rows)
+        y = data.target.y(rows)
+        if weights is None:
+            weights = None if data.weights is None else data.weights[rows]
+        elif (weights == 1).all():  # some models are much slower with any weights
+            weights = None
+        params = data.params_of(rows) if len(self._columns) else {}
+        params = {key: value for key, value in params.items() if key not in self._validation.for_scorer_only}
+        if not params and self._is_simple:
+            keyword = None if weights is None else weight_keyword(model)
+            model.fit(X, y, **({keyword: weights} if keyword else {}))
+            return model
+        params |= {} if weights is None else {"sample_weight": weights}
+        params |= {key: codes_of(values[rows]) for key, values in self._order.items()}
+        with config_context(enable_metadata_routing=False):
+            return fit_model(model, Rows(X, y, params), self._place)
+
+    @cached_property
+    def _is_simple(self) -> bool:
+        estimator = self._estimator
+        has_requests = any(hasattr(step, "_metadata_request") for _, step in getattr(estimator, "steps", ()))
+        return not (has_requests or inner_models(final_step(estimator)) or needs_adapting(estimator))
+
+    @cached_property
+    def _order(self) -> dict[str, np.ndarray]:
+        given = {GROUPS: self._data.groups, TIME: self._data.time}
+        given = {key: values for key, values in given.items() if values is not None}
+        return given if given and splits_rows(self._estimator, self._data.params) else {}  # type: ignore[return-value]
+
+    @cached_property
+    def _place(self) -> Place:
+        validation, names = self._validation, self._data.names
+        table, outputs = validation.names or names, validation.outputs
+        if table is not names and set(table).isdisjoint(names):  # a reducer has replaced every column
+            table, outputs = names, {}
+        seen = Seen(table, tuple(names[column] for column in self._columns), () if table is names else names)
+        return Place(seen, validation.seed, outputs, ordered_by=tuple(self._order))
+
+
+def by_rows(X: Matrix, estimator: Any) -> Matrix:
+    """A sparse table as CSR. LightGBM and CatBoost take a csr_matrix, but no csr_array."""
+    if not sparse.issparse(X):
+        return X
+    return sparse.csr_matrix(X) if any(map(booster_of, walk(estimator))) else X.tocsr()
+
+
+def innermost(fitted: Any) -> Any:
+    """The library's own fitted model within what `SubsetFitter.fit` returns."""
+    last = final_step(fitted)
+    return last.booster if isinstance(last, FittedBooster) else last

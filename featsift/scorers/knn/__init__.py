@@ -1,0 +1,1 @@
+"""The compiled scorer for nearest neighbours."""

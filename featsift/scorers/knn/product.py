@@ -1,0 +1,181 @@
+"""k-NN for one subset: an int16 product finds the nearest rows, and float64 settles what it leaves in doubt."""
+
+import threading
+
+import numpy as np
+
+from featsift.kernels.jit import inner_kernel, vector_kernel
+from featsift.kernels.nearest import (
+    TILE,
+    Workspace,
+    aligned,
+    keep_least,
+    make_workspace,
+    padded,
+    rows_within,
+    tagged,
+    upper_bound,
+)
+from featsift.kernels.simd import greater
+from featsift.kernels.vectors import fill
+from featsift.scorers.exact.columns import FoldView
+from featsift.scorers.knn.rounding import (
+    QUERIES,
+    Product,
+    Rounded,
+    multiply_tile,
+    new_product,
+    pack,
+    round_columns,
+)
+from featsift.scorers.knn.votes import FAR, Voting, vote
+
+_FLOAT32_ERROR = 512.0  # the most by which it can change the difference of two rounded rows' remoteness
+# Each pass over the references serves one more group of queries for so many columns, up to a limit.
+_COLUMNS_A_GROUP, _MOST_GROUPS = 16, 8
+# A subset with so many columns and such a share of the table's variance is updated from the last one. With
+# less, rounding at the whole table's scale would leave too much in doubt.
+_FEWEST_COLUMNS, _LEAST_SHARE = 32, 1 / 8
+
+
+@vector_kernel
+def _squared_distance(
+    values: np.ndarray, by_row: np.ndarray, copied: np.ndarray, columns: np.ndarray, one: int, other: int
+) -> float:
+    for row in (one, other):
+        if not copied[row]:
+            copied[row] = True
+            for column in range(len(values)):
+                by_row[row, column] = values[column, row]
+    result = 0.0
+    for column in columns:
+        result += (by_row[one, np.uint64(column)] - by_row[other, np.uint64(column)]) ** 2
+    return result
+
+
+@inner_kernel
+def _slack(remoteness: float, norm: float, width: int) -> float:
+    """Rows that differ by more than this, at up to this remoteness, are in the same order without rounding."""
+    error = np.sqrt(width)  # of a distance: each of its two rows has moved by up to a half in each column
+    distance = np.sqrt(greater(2 * (remoteness + _FLOAT32_ERROR) + norm, 0.0))
+    return 2 * error * (distance + error) + _FLOAT32_ERROR
+
+
+@inner_kernel
+def _find(
+    voting: Voting,
+    table: Rounded,
+    columns: np.ndarray,
+    work: Workspace,
+    slot: int,
+    row: int,
+    norm: float,
+    nearest: np.ndarray,
+) -> None:
+    """Fill `nearest` for the test row whose remoteness from the training rows is in this slot."""
+    remoteness, bound = work.remoteness[slot], np.float64(upper_bound(work, slot, voting.k))
+    slack = _slack(bound, norm, len(columns))
+    rows = work.rows[: rows_within(work, slot, np.float32(bound + slack + _FLOAT32_ERROR))]
+    fill(nearest, FAR)
+    for other in rows:
+        keep_least(nearest, np.float64(remoteness[other]))
+    surely_in, surely_out, count = nearest[-1] - slack, nearest[-1] + slack, 0
+    for other in rows:
+        rows[count] = other
+        count += remoteness[other] <= surely_out
+    if count == voting.k and not voting.by_distance:
+        for place in range(count):
+            nearest[place] = tagged(1.0, np.int64(rows[place]), voting.mask)
+        return
+    fill(nearest, FAR)
+    for place in range(count):
+        other, squared = np.int64(rows[place]), 0.0
+        if voting.by_distance or remoteness[other] >= surely_in:
+            squared = _squared_distance(table.values, table.by_row, table.copied, columns, row, other)
+        keep_least(nearest, tagged(squared, other, voting.mask))
+
+
+@inner_kernel
+def _predict(
+    voting: Voting,
+    table: Rounded,
+    columns: np.ndarray,
+    product: Product,
+    work: Workspace,
+    nearest: np.ndarray,
+    outputs: np.ndarray,
+) -> None:
+    """`outputs` is the subset's own."""
+    n_train, n_test, first_test, kept_at = voting.targets.shape[1], outputs.shape[2], len(work.half_norms), 0
+    pack(table.cells, first_test, product)
+    for row in range(first_test):
+        work.half_norms[row] = product.norms[row] / 2 if row < n_train else np.inf
+    for first in range(0, n_test, len(work.remoteness)):
+        count = min(len(work.remoteness), n_test - first)
+        for row in range(0, n_train, TILE):
+            for slot in range(0, count, QUERIES):
+                multiply_tile(product, first_test + first + slot, row, kept_at, work, slot)
+                kept_at += QUERIES * TILE
+        for slot in range(count):
+            norm = np.float64(product.norms[first_test + first + slot])
+            _find(voting, table, columns, work, slot, n_train + first + slot, norm, nearest)
+            vote(voting, nearest, 1, outputs, 0, first + slot)
+
+
+class _Last(threading.local):
+    """The last large subset that this thread has scored."""
+
+    def __init__(self, table: Rounded, n_sums: int) -> None:
+        self.has = np.zeros(len(table.variances), bool)
+        self.norms, self.sums = np.zeros(table.cells.shape[1], np.int32), aligned(n_sums, np.int32)
+
+    def change_to(self, columns: np.ndarray) -> Product:
+        """It is forgotten until `has` is set again, so that an error in between leaves nothing wrong behind."""
+        had, self.has = self.has, np.zeros_like(self.has)
+        added = columns[~had[columns]]
+        had[columns] = False
+        changes = np.append(added, np.flatnonzero(had).astype(np.int32))
+        if len(changes) >= len(columns):
+            added, changes, self.norms[:], self.sums[:] = columns, columns, 0, 0
+        return new_product(changes, len(added), self.norms, self.sums)
+
+
+class OneByOne:
+    """Predicts for the subsets of one fold. Integer sums are exact, so no answer depends on an earlier subset."""
+
+    def __init__(self, voting: Voting) -> None:
+        self._voting = voting
+        self._kept: tuple[Rounded, _Last] | None = None
+
+    def predict(self, view: FoldView, columns: np.ndarray, outputs: np.ndarray) -> bool:
+        """Fill `outputs`, which has this one subset. False if it is doubtful."""
+        if kept := self._kept_for(view, columns):
+            (table, last), columns = kept, columns.astype(np.int32)
+            self._predict(table, columns, last.change_to(columns), _MOST_GROUPS, outputs)
+            last.has[columns] = True
+            return True
+        table, places = round_columns(view, columns), np.arange(len(columns), dtype=np.int32)
+        if np.isnan(table.variances).any():
+            return False
+        product = new_product(places, len(places), np.zeros(table.cells.shape[1], np.int32), places[:0])
+        self._predict(table, places, product, min(len(places) // _COLUMNS_A_GROUP + 1, _MOST_GROUPS), outputs)
+        return True
+
+    def _predict(
+        self, table: Rounded, columns: np.ndarray, product: Product, n_groups: int, outputs: np.ndarray
+    ) -> None:
+        work = make_workspace(self._voting.targets.shape[1], 0, QUERIES * n_groups)
+        _predict(self._voting, table, columns, product, work, np.empty(self._voting.k), outputs)
+
+    def _kept_for(self, view: FoldView, columns: np.ndarray) -> tuple[Rounded, _Last] | None:
+        n_sums = padded(view.n_train) * (view.n_rows - view.n_train + QUERIES)
+        large = len(columns) >= max(_FEWEST_COLUMNS, _LEAST_SHARE * len(view.block))
+        if not large or 10 * view.block.size + 4 * n_sums > view.room:
+            return None
+        if self._kept is None:  # threads that both get here make the same
+            table = round_columns(view, np.arange(len(view.block), dtype=np.int32))
+            table.by_row[:], table.copied[:] = table.values.T, True
+            self._kept = table._replace(values=np.empty((0, 0))), _Last(table, n_sums)
+        kept = self._kept
+        variances = kept[0].variances
+        return kept if variances[columns].sum() >= _LEAST_SHARE * np.nansum(variances) else None

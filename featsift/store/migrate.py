@@ -1,0 +1,187 @@
+"""What earlier releases stored, as this one would have stored it. No other module knows an older format.
+
+Format 1 and format 2 were both written as featsift 0.1.0. Nothing here changes a file. Importing featsift imports
+this module, so it imports little itself.
+"""
+
+import os
+import re
+import sys
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from featsift.errors import InputError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from featsift.store.folder import Folder
+
+# The modules that pickles and skops files name, each with those that hold its classes and functions now.
+_MOVED_MODULES = {
+    "api.ranker": ["rankers.ranker"],
+    "api.reducer": ["reducers.reducer"],
+    "api.result": ["api.display", "store.result"],
+    "api.running": ["workflow.selection"],
+    "scorers.boosters": ["models.adapters.boosters"],
+    "scorers.composite": ["models.adapters.composite"],
+    "scorers.cox": ["models.cox"],
+    "scorers.models": ["models.named"],
+    "scorers.pls": ["models.pls"],
+    "scorers.transformers": ["models.adapters.transformers"],
+    "workflow.result": ["store.result"],
+}
+_RENAMED = {("workflow.result", "Design"): "FoldLayout"}
+
+# Format 1 did not store the methods' defaults. These have changed since.
+_DEFAULTS_OF_FORMAT_1: dict[str, dict[str, Any]] = {
+    "strategy fuse": {"round_length": 250, "q_rule": "width"},
+    "strategy c-fuse": {"round_length": 250},
+    "strategy rand-rave": {"round_length": 250},
+    "strategy look-ahead": {"samples": 1000},
+    "ranker cfs": {"n_bins": 10},
+    "ranker l1-svm": {"C": 1.0},
+    "ranker fsv": {"C": 1.0},
+    "ranker arom": {"C": 1.0},
+    "ranker grafting": {"alpha": 0.01},
+    "ranker hkl": {"max_order": 2},
+    "ranker med": {"c": 10.0},
+    "reducer genetic-programming": {"residual": False},
+}
+_READ_AS_EVER = (".csv", ".parquet", ".feather")
+_UNEXPLAINED_DEATH = "the model crashed, or memory ran out."
+
+
+# run.json
+
+
+def description(run: dict[str, Any]) -> dict[str, Any]:
+    """In the present format. `began_as` keeps the one in which the run began."""
+    if run["format"] < 3:
+        run = _from_format_2(_from_format_1(run) if run["format"] == 1 else run) | {"began_as": run["format"]}
+    return run
+
+
+def _from_format_1(run: dict[str, Any]) -> dict[str, Any]:
+    run = run | {"defaults": _DEFAULTS_OF_FORMAT_1, "default_model": "knn", "pooled": False}
+    if run["settings"].get("strategy") == "auto":  # that planner is gone, and outer folds stored no plan
+        run["revision"] = 0
+    if "request" in run:
+        run["request"] = {"model" if key == "judging" else key: one for key, one in run["request"].items()}
+    return run
+
+
+def _from_format_2(run: dict[str, Any]) -> dict[str, Any]:
+    run, settings = dict(run), dict(run["settings"])
+    run["method"] = {"plan": settings.pop("plan", None), "revision": run.pop("revision", 1)}
+    run["method"] |= {"pooled": run.pop("pooled")} if "pooled" in run else {}
+    usual = "cox" if run["data"].get("task") == "survival" else "knn"
+    if settings.get("strategy") != "auto":  # only that strategy chose its model
+        run["default_model"] = usual
+    if request := run.get("request"):
+        source = {key: value for key, value in request["source"].items() if key != "format_1"}
+        sets_model = any(pair.strip().startswith("model.") for pair in request.get("settings") or ())
+        model = request["model"] | {"model": request["model"]["model"] or (usual if sets_model else None)}
+        run["request"] = request | {"source": source, "model": model}
+    return run | {"format": 3, "settings": settings}
+
+
+def corrected(earlier: dict[str, Any], now: dict[str, Any]) -> set[str]:
+    """The parts of a run's data and settings that may differ because this release reads or splits more rightly."""
+    began, request, data = earlier.get("began_as"), earlier.get("request"), earlier["data"]
+    is_panel = bool(data.get("groups") and data.get("time"))
+    if not (began and request):
+        return {"cv"} if began == 1 and is_panel else set()
+    source, kinds = request["source"], earlier.get("columns", {})
+    # More spellings of dates are read, and the rows before --holdout-from are those of a panel's fold.
+    has_new_dates = any(kind == "date" != kinds.get(name) for name, kind in now.get("columns", {}).items())
+    if has_new_dates or (is_panel and request.get("holdout_from")) or (began == 1 and _was_misread(source)):
+        return {*data, *now["data"], "cv"}
+    return {"cv"} if began == 1 else set()  # it did not shuffle rows that are sorted by the target
+
+
+def _was_misread(source: dict[str, Any]) -> bool:
+    """Whether format 1 may have: ARFF, workbooks, folders, labels, white space, a column called x0, and more."""
+    is_plain = source["path"].lower().endswith(_READ_AS_EVER) and not os.path.isdir(source["path"])
+    return not is_plain or bool(source.get("labels") or re.fullmatch(r"x\d+", source.get("target") or ""))
+
+
+def column_names(folder: "Folder", run: dict[str, Any], result: Any) -> list[str]:
+    """From Python, format 1 stored only their digest: try where they may be found."""
+    import numpy as np
+
+    from featsift.store.digests import digest
+    from featsift.store.objects import load_object
+
+    guesses = [list(run.get("columns", ())), result.candidates, [f"x{one}" for one in range(result.features)]]
+    steps = {stage.id: folder.read(f"stage-{stage.id}.json") for stage in result.stages}
+    maps = [
+        load_object(folder, f"stage-{name}.skops") for name, step in steps.items() if step["kind"] == "map"
+    ]
+    guesses += [list(getattr(one, "feature_names_in_", ())) for one in maps]
+    if steps and not maps:  # the ranking ends with the dropped columns, and the stages have their places
+        places, dropped = {"": np.arange(result.features)}, {"": list[int]()}
+        for stage in result.stages:
+            step, before = steps[stage.id], np.concatenate([places[one] for one in stage.after])
+            places[stage.id] = before[step["columns" if step["kind"] == "keep" else "picks"]]
+            dropped[stage.id] = before[step.get("dropped", [])].tolist() + dropped[stage.after[0]]
+        order = dict.fromkeys([*places[stage.id].tolist(), *dropped[stage.id], *range(result.features)])
+        named = dict(zip(order, dict.fromkeys([*result.candidates, *result.order]), strict=True))
+        guesses.append([named[column] for column in range(result.features)])
+    for names in guesses:
+        whole = not result.stages or result.stages[0].n_in == len(names)
+        if whole and digest(np.array(names, dtype=object)) == run["data"]["column names"]:
+            return names
+    raise InputError(
+        f"The run in {folder.path} does not say which columns its stages took. Fit the same FeatureSearch with "
+        "this run_dir, which does no work again and adds them."
+    )
+
+
+# Journals
+
+
+def journal_frame(batch: "pa.RecordBatch") -> "pa.RecordBatch":
+    """Format 1 held a strategy's array as a plain column, and took a lack of memory for a subset's failure."""
+    import pyarrow as pa
+
+    from featsift.shortage import shortage_in
+    from featsift.store.arrays import arrays_to_arrow
+
+    if batch.schema.names == ["value"]:
+        return arrays_to_arrow(batch[0].to_numpy(zero_copy_only=False))
+    if "error" in batch.schema.names and batch["error"].null_count < len(batch):
+        lines = [(error or "").rpartition("\n")[2] for error in batch["error"].to_pylist()]
+        return batch.filter(
+            pa.array([not (line.endswith(_UNEXPLAINED_DEATH) or shortage_in(line)) for line in lines])
+        )
+    return batch
+
+
+# Pickles and stored models
+
+
+class _OldModules:
+    """An importer of the modules that have moved. Each hands on to the present ones."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        is_old = name.startswith("featsift.") and name.removeprefix("featsift.") in _MOVED_MODULES
+        return ModuleSpec(name, self) if is_old else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None  # the usual kind
+
+    def exec_module(self, module: ModuleType) -> None:
+        old = module.__name__.removeprefix("featsift.")
+        for home in reversed(_MOVED_MODULES[old]):
+            present = vars(import_module(f"featsift.{home}"))
+            vars(module).update({name: thing for name, thing in present.items() if not name.startswith("__")})
+        vars(module).update(
+            {name: getattr(module, new) for (own, name), new in _RENAMED.items() if own == old}
+        )
+
+
+def find_old_modules() -> None:
+    sys.meta_path.append(_OldModules())

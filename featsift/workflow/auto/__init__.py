@@ -1,0 +1,1 @@
+"""What `auto` chooses: the model, and a plan of stages and a strategy."""
