@@ -21,6 +21,7 @@ FIRST = [
     "engine/test_resume_after_signals.py",
     "engine/test_private_ray.py",
     "released/test_format_1.py",
+    "released/test_format_2.py",
 ]
 
 

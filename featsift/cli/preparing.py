@@ -86,7 +86,7 @@ def prepare(
     model = specs.load_object(name, "--model") if name and ":" in name else name
     if model in (None, "auto") and for_model:
         raise InputError(
-            f"--set model.{next(iter(for_model))} needs to know the model. Name one, such as --model knn."
+            f"--set model.{next(iter(for_model))} needs to know the model. Name one with --model, such as --model knn."
         )
     if isinstance(model, str) and model != "auto":
         MODELS.load(model)

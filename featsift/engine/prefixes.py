@@ -11,8 +11,7 @@ from featsift.strategies.space import SearchSpace
 
 MOST_PREFIXES = 30
 _LONGEST_PREFIX = 1000
-# A tolerance ends the scoring between two batches, so a costly model gets short ones.
-_LONG_BATCH, _SHORT_BATCH = 50, 2
+_PREFIXES_A_BATCH = 50
 
 
 def ranking_of(verdict: Verdict, space: SearchSpace) -> np.ndarray:
@@ -52,11 +51,14 @@ def _named_prefixes(verdict: Verdict, sizes: Sequence[int], problem: Problem) ->
     ranking = space.affordable(ranking_of(verdict, space))
     if answer := space.target or size_of(verdict, space):
         yield Batch.of([np.sort(ranking[:answer])])
-    step = _LONG_BATCH if good_enough is None or problem.quick_model else _SHORT_BATCH
-    for first in range(0, len(sizes), step):
-        scores = yield prefix_batch(ranking, sizes[first : first + step])
+    done = 0
+    while done < len(sizes):
+        # A tolerance ends the scoring between two batches, so they go at most a quarter past what it needs.
+        count = _PREFIXES_A_BATCH if good_enough is None else 1 + done // 4
+        scores = yield prefix_batch(ranking, sizes[done : done + count])
         if good_enough is not None and scores.max() >= good_enough:
             return
+        done += count
 
 
 def spread_sizes(space: SearchSpace, own_size: int | None, count: int) -> list[int]:

@@ -70,6 +70,11 @@ def _from_format_1(run: dict[str, Any]) -> dict[str, Any]:
         run["revision"] = 0
     if "request" in run:
         run["request"] = {"model" if key == "judging" else key: one for key, one in run["request"].items()}
+        request = run["request"]
+        if not any(word.startswith("--model") for word in request["words"]):  # it stored its default
+            request["model"] = request["model"] | {"model": None}
+            named = run["settings"]["estimator"]
+            run["settings"] = run["settings"] | {"estimator": None if named == "knn" else named}
     return run
 
 

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from featsift.workflow.held_out import stability
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.decomposition import PCA
@@ -12,6 +11,7 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_va
 from sklearn.pipeline import make_pipeline
 
 from featsift import FeatureSearch, Ranker, Reducer, assess
+from featsift.assessment.summary import stability
 from featsift.data.target import RegressionTarget
 from featsift.errors import InputError
 

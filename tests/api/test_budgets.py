@@ -142,7 +142,7 @@ def test_only_auto_samples_unasked():
 def test_knn_on_many_rows_warns_of_its_hours():
     tall = np.random.default_rng(1).normal(size=(400_000, 20))
     with pytest.warns(UserWarning, match=r"k-NN on 400,000 rows may take \d+ h"):
-        assert prepare_run(FeatureSearch(strategy="forward"), tall, tall[:, 0]).estimator == "knn"
+        assert prepare_run(FeatureSearch("knn", "forward"), tall, tall[:, 0]).estimator == "knn"
 
 
 def test_progress_names_each_stage():

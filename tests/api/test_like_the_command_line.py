@@ -12,7 +12,6 @@ from sklearn.linear_model import LinearRegression
 from featsift import FeatureSearch, Ranker, Reducer, assess, compare, load_run
 from featsift.errors import InputError
 from featsift.strategies import Genetic, NestedSubsets
-from featsift.workflow import defaults
 from tests.cli.commands import output
 from tests.report.commands import featsift
 
@@ -115,7 +114,7 @@ def test_a_run_keeps_the_defaults_that_it_began_with():
     path = Path("run/run.json")
     stored = json.loads(path.read_text())
     del stored["checksum"]
-    for settings in (stored["settings"], stored["settings"]["plan"]):
+    for settings in (stored["settings"], stored["method"]["plan"]):
         stored["defaults"]["strategy genetic"]["population"] = settings["strategy"].pop("population")
         stored["defaults"]["ranker relieff"]["n_neighbors"] = settings["stages"].pop("n_neighbors")
     path.write_text(json.dumps(stored))
@@ -123,4 +122,3 @@ def test_a_run_keeps_the_defaults_that_it_began_with():
     implicit = search(Genetic(), stages=Ranker("relieff", k=4), run_dir="run").fit(X, y)
     assert implicit.archive_ == explicit.archive_
     assert implicit._run.plan.stages.get_params()["n_neighbors"] == 3
-    assert defaults.stored_defaults({"format": 1})["strategy genetic"]["population"] == 50

@@ -41,10 +41,9 @@ def test_the_shape_decides_where_a_trial_could_not():
     assert model_for(sparse.csr_matrix(tall), tall[:, 0]) == "ridge"
 
 
-def test_other_strategies_keep_knn_unless_auto_is_named():
+def test_a_named_strategy_gets_the_same_model_as_auto():
     X = noise(60, 300)
-    assert model_for(X, X[:, 0], strategy="forward") == "knn"
-    assert model_for(X, X[:, 0], strategy="forward", estimator="auto") == "ridge"
+    assert model_for(X, X[:, 0], strategy="forward") == model_for(X, X[:, 0]) == "ridge"
 
 
 def test_the_command_says_which_and_why_and_a_run_keeps_its_model(tmp_path, monkeypatch):
@@ -52,10 +51,14 @@ def test_the_command_says_which_and_why_and_a_run_keeps_its_model(tmp_path, monk
     table = pd.DataFrame(noise(100, 4), columns=list("abcy"))
     table.assign(y=table.b + 0.3 * table.y).to_csv("t.csv", index=False)
     assert "in a trial" in output("select t.csv --target y --out run")
-    assert as_json("select t.csv --target y --set model.n_neighbors=3")["model"] == "KNeighborsRegressor"
-    assert (
-        "Name one with --model" in attempt("select t.csv --target y --model auto --set model.alpha=1").stderr
-    )
+    assert as_json("select t.csv --target y --model knn --set model.p=1")["model"] == "KNeighborsRegressor"
+    for model in ("", "--model auto", "--strategy forward"):
+        refused = attempt(f"select t.csv --target y {model} --set model.alpha=1")
+        assert refused.exit_code == 2
+        assert "Name one with --model" in refused.stderr
+    compared = as_json("compare t.csv --target y --method forward --method anova --outer-cv 2")
+    named = as_json("compare t.csv --target y --method forward --outer-cv 2 --model ridge")
+    assert compared["methods"]["forward"]["fold_scores"] == named["methods"]["forward"]["fold_scores"]
     description = json.loads(Path("run/run.json").read_text())
     assert description["model"][0] == "ridge"
     monkeypatch.setattr("featsift.workflow.preparation.choose_model", lambda *_: ("knn", "a later release"))

@@ -5,7 +5,6 @@ import threading
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -124,10 +123,6 @@ def test_results_come_back_from_the_journal_as_they_were(result):
         )
 
     assert plainly(Echo(0).from_arrow(Echo(0).to_arrow(result))) == plainly(result)
-
-
-def test_a_result_of_release_0_1_0_is_read():
-    assert Echo(0).from_arrow(pa.record_batch([[2.0, 1.0]], ["value"])).tolist() == [2.0, 1.0]
 
 
 def test_items_fit_the_users_model_on_the_searchs_folds_and_are_replayed(tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ KEYS = [request_key("request", np.array([number])) for number in range(3)]
 
 
 def batch(number):
-    return pa.record_batch([[float(number)] * (number + 1)], ["value"])
+    return pa.record_batch([[float(number)] * (number + 1)], ["numbers"])
 
 
 @pytest.fixture(scope="module")

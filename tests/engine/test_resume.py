@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from filelock import FileLock
+from sklearn.base import clone
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline, make_union
 from typer.testing import CliRunner
@@ -128,7 +129,7 @@ def test_a_setting_newer_than_the_folder_matters_only_if_it_is_used():
         search.set_params(max_features=2).fit(X, y)
 
 
-def test_an_auto_run_keeps_its_plan_when_the_planner_would_choose_another(monkeypatch):
+def test_under_another_plan_a_finished_run_keeps_its_answer_and_an_unfinished_one_starts_again(monkeypatch):
     def planning(**parts):
         monkeypatch.setattr(preparation, "make_plan", lambda *given: replace(make_plan(*given), **parts))
 
@@ -139,10 +140,15 @@ def test_an_auto_run_keeps_its_plan_when_the_planner_would_choose_another(monkey
     )
     search = FeatureSearch("ridge", exclude=["x0"], max_evals=20, run_dir="run", backend="threads")
     expected = answer(search.fit(X, y))
-    planning(strategy=Forward(), stages=None, options=["--b"])
-    assert answer(search.fit(X, y)) == expected
-    assert search._selection.result.plan == ["--a"]
-    assert search._selection.result.replayed >= search.n_evals_
+    planning(strategy=Forward(), stages=Ranker("anova", k=7), options=["--b"])
+    for _ in range(2):
+        assert answer(search.fit(X, y)) == expected
+        assert search._selection.result.plan == ["--a"]
+    with pytest.warns(UserWarning, match="Its method has changed .* started again"):
+        search.set_params(max_evals=40).fit(X, y)
+    assert search._selection.result.plan == ["--b"]
+    assert sorted(path.name for path in Path("run").glob("stage-*")) == ["stage-0.json"]
+    assert answer(search) == answer(clone(search).set_params(run_dir=None).fit(X, y))
 
 
 def test_a_folder_of_format_1_opens():

@@ -1,6 +1,5 @@
-"""What featsift 0.1.0 wrote, pickled and answered still holds. See README.md in this folder."""
+"""What commit ef4f914 wrote, pickled and answered still holds. See README.md in this folder."""
 
-import json
 import pickle
 import runpy
 import shutil
@@ -16,13 +15,24 @@ from typer.testing import CliRunner
 from featsift import FeatureSearch, Ranker, Reducer, report
 from featsift.cli.app import app
 from featsift.strategies import Genetic
+from tests.released.checks import (
+    FORMAT_1,
+    assert_applies,
+    assert_holds,
+    assert_reports,
+    assert_starts_again,
+    copy_run,
+    featsift,
+    journals,
+    read,
+    stage_files,
+)
 
 # The pickles and skops files hold scikit-learn objects, and it warns if its version is another.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
-RELEASED = Path(__file__).with_name("format_1")
-KILLED = ["fuse-killed", "default-killed"]
-CUT = ["default-cut", "genetic-cut"]
+KILLED = ["fuse-killed"]
+CUT = ["genetic-cut"]
 FINISHED = [
     "fuse",
     "fork",
@@ -34,53 +44,16 @@ FINISHED = [
     "sorted-target",
     "mixed-columns",
 ]
-CORRECTED = ["selective-naive-bayes"]
+# Their strategy, their planner, or the folds of a table that is sorted by its target have changed.
+CORRECTED = ["selective-naive-bayes", "default", "forward-least-squares", "sorted-target"]
 SEARCHES = ["search", "search-fuse", "search-stages"]
 
 
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for table in RELEASED.glob("*.csv"):
+    for table in FORMAT_1.glob("*.csv"):
         shutil.copy(table, ".")
-
-
-def read(path):
-    return json.loads(Path(path).read_text(encoding="utf-8"))
-
-
-def copy_run(name):
-    """Copies it to ./run, and gives what 0.1.0 answered."""
-    shutil.copytree(RELEASED / name / "run", "run")
-    return read(RELEASED / name / "expected.json")
-
-
-def featsift(command):
-    result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return json.loads(result.stdout) if "--json" in command else None
-
-
-def assert_holds(now, released, where="answer"):
-    """Equal, except that an object may have gained keys, and another CPU may round otherwise."""
-    if isinstance(released, dict):
-        assert released.keys() - now.keys() == set(), where
-        for key, value in released.items():
-            assert_holds(now[key], value, f"{where}.{key}")
-    elif isinstance(released, list):
-        assert len(now) == len(released), f"{where}: {now} was {released}"
-        for place, value in enumerate(released):
-            assert_holds(now[place], value, f"{where}[{place}]")
-    else:
-        assert now == (pytest.approx(released, rel=1e-7) if isinstance(released, float) else released), where
-
-
-def journals():
-    return {str(path): path.read_bytes() for path in Path("run").rglob("*.bin")}
-
-
-def stage_files():
-    return {path.name: path.read_bytes() for path in Path("run").glob("stage-*")}
 
 
 def attributes(search):
@@ -101,24 +74,11 @@ def table(name):
 
 
 def unpickle(name):
-    folder = RELEASED / "pickles"
+    folder = FORMAT_1 / "pickles"
     return pickle.loads((folder / f"{name}.pickle").read_bytes()), read(folder / "expected.json")[name]
 
 
-def assert_applies(expected):
-    featsift(f"apply run {expected['table']} --out applied.parquet")
-    applied = pd.read_parquet("applied.parquet")
-    assert list(applied) == list(expected["applied"]["head"])
-    assert_holds({"rows": len(applied), "head": applied.head(3).to_dict("list")}, expected["applied"])
-
-
-def assert_reports(selected):
-    featsift("report run")
-    page = Path("run/report.html").read_text(encoding="utf-8")
-    assert [name for name in selected if f">{name}<" not in page] == []
-
-
-@pytest.mark.parametrize("name", FINISHED + CUT)
+@pytest.mark.parametrize("name", [*FINISHED, *CUT, "default-cut"])
 def test_a_run_with_a_result_opens_reports_and_applies(name):
     expected = copy_run(name)
     assert_holds(featsift("status run --json"), expected["status"])
@@ -130,14 +90,14 @@ def test_a_run_with_a_result_opens_reports_and_applies(name):
 def test_a_finished_run_resumes_without_doing_its_work_again(name):
     expected, before = copy_run(name), (journals(), stage_files())
     assert_holds(featsift("resume run --backend threads --json"), expected["resumed"])
-    # A strategy that has since been corrected is not run at all.
+    # What has since been corrected is not run at all.
     assert read("run/result.json")["replayed"] == (0 if name in CORRECTED else expected["replayed"])
     assert (journals(), stage_files()) == before
     assert_applies(expected)
 
 
 @pytest.mark.parametrize("name", CORRECTED)
-def test_a_finished_run_of_a_corrected_strategy_can_get_a_final_model(name):
+def test_a_finished_run_whose_method_changed_can_get_a_final_model(name):
     expected = copy_run(name)
     assert featsift("resume run --refit --json")["selected"] == expected["resumed"]["selected"]
     featsift(f"predict run {expected['table']} --out scores.csv")
@@ -145,15 +105,38 @@ def test_a_finished_run_of_a_corrected_strategy_can_get_a_final_model(name):
 
 
 @pytest.mark.parametrize("name", CORRECTED)
-def test_an_unfinished_run_of_a_corrected_strategy_starts_again_and_says_so(name):
+def test_an_unfinished_run_whose_method_changed_starts_again_and_says_so(name):
     copy_run(name)
     Path("run/result.json").unlink()
-    resumed = featsift("resume run --backend threads --json")
-    assert any("started again" in note for note in resumed["notes"])
-    words = read("run/run.json")["request"]["words"][1:]
-    words[words.index("--out") + 1] = "fresh"
-    assert resumed["ranking"] == featsift(" ".join(words))["ranking"]
-    assert not any("started again" in note for note in featsift("resume run --json")["notes"])
+    assert_starts_again()
+
+
+@pytest.mark.parametrize("name", ["default-killed", "default-cut"])
+def test_a_stopped_default_starts_again_with_the_present_planner(name):
+    expected = copy_run(name)
+    assert_holds(featsift("status run --json"), expected["status"])
+    resumed = assert_starts_again(expected["resume_with"])
+    assert resumed["selected"] == expected["resumed"]["selected"][: len(resumed["selected"])]
+    featsift(f"apply run {expected['table']} --out applied.parquet")
+    assert sorted(pd.read_parquet("applied.parquet")) == sorted(resumed["selected"])
+
+
+def test_a_changed_table_is_still_refused():
+    copy_run("fuse")
+    pd.read_csv("classes.csv").assign(x0=0.5 * table("classes.csv")[0].x0).to_csv("classes.csv", index=False)
+    refused = CliRunner().invoke(app, ["resume", "run"])
+    assert refused.exit_code == 2
+    assert "changed data: 'features'" in refused.stderr
+
+
+def test_apply_reads_a_new_file_as_this_release_does():
+    """Format 1 cut the fraction off an ARFF column that is declared as integer."""
+    pytest.importorskip("arff")
+    selected = copy_run("fuse")["status"]["selected"]
+    lines = ["@relation r", *(f"@attribute {name} integer" for name in selected), "@data"]
+    Path("new.arff").write_text("\n".join([*lines, *[",".join(["1.5"] * len(selected))] * 3]))
+    featsift("apply run new.arff --out applied.parquet")
+    assert (pd.read_parquet("applied.parquet") == 1.5).all(axis=None)
 
 
 @pytest.mark.parametrize("name", KILLED + CUT)
@@ -169,9 +152,8 @@ def test_an_unfinished_run_goes_on_to_the_answer_of_an_unbroken_one(name):
     assert sorted(pd.read_parquet("applied.parquet")) == sorted(resumed["selected"])
 
 
-@pytest.mark.parametrize("name", ["sorted-target", "assessed"])
-def test_work_that_a_run_still_has_to_do_takes_the_folds_that_it_began_with(name):
-    expected = copy_run(name)
+def test_an_assessment_that_is_done_again_gives_the_same_scores():
+    expected = copy_run("assessed")
     for path in [*journals(), "run/result.json", *Path("run").rglob("held-out.json")]:
         Path(path).unlink()
     assert_holds(featsift("resume run --backend threads --json"), expected["resumed"])
@@ -229,5 +211,5 @@ def test_a_pickled_search_and_its_pickled_assessment_make_a_report():
 
 
 def test_a_program_written_for_the_release_gives_its_answers():
-    answers = runpy.run_path(str(RELEASED / "program.py"))["answers"]
-    assert_holds(answers, read(RELEASED / "program.json"))
+    answers = runpy.run_path(str(FORMAT_1 / "program.py"))["answers"]
+    assert_holds(answers, read(FORMAT_1 / "program.json"))

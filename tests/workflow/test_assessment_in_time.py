@@ -5,8 +5,8 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from featsift.workflow.trial import Trying
 
+from featsift.assessment.testing import SplitTest
 from tests.report.commands import featsift
 
 SELECT = "select t.csv --target y --model linear --strategy forward --n-features 1 --jobs 1 --out run"
@@ -26,14 +26,14 @@ def now(tmp_path, monkeypatch):
 
 
 def slow_fits(monkeypatch, now, seconds):
-    add = Trying._add
+    add = SplitTest._add
 
-    def slowly(trying, models, deadline):
-        scored = add(trying, models, deadline)
-        now[0] += seconds
-        return scored
+    def slowly(test, model, deadline):
+        tested = add(test, model, deadline)
+        now[0] += seconds * (model != "featureless")
+        return tested
 
-    monkeypatch.setattr(Trying, "_add", slowly)
+    monkeypatch.setattr(SplitTest, "_add", slowly)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from featsift.assessment.curves import kaplan_meier
 from featsift.data.target import survival_values
 from featsift.engine.worker import Worker
 from featsift.report import facts
-from tests.released.test_format_1 import RELEASED
+from tests.released.checks import FORMAT_1
 from tests.report.commands import featsift
 
 
@@ -126,8 +126,8 @@ def test_the_files_have_the_tables_rows_and_survive_a_resume(table, tmp_path, mo
 
 def test_folds_that_an_earlier_release_stored_give_an_interval_and_no_predictions(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(RELEASED / "assessed/run", "run")
-    shutil.copy(RELEASED / "classes.csv", ".")
+    shutil.copytree(FORMAT_1 / "assessed/run", "run")
+    shutil.copy(FORMAT_1 / "classes.csv", ".")
     found = featsift("resume run --json")
     assert found["held_out_interval"][0] < found["held_out_score"] < found["held_out_interval"][1]
     assert not (tmp_path / "run/predictions.parquet").exists()

@@ -168,7 +168,7 @@ def fit_booster(model: Any, train: Rows, held: Rows | None, seen: Seen | None) -
         changes["cat_features"] = sorted({*listed, *fitted.categories} - {*taken}) or None
         changes["thread_count"] = BOOSTER_THREADS.count  # its manual: this does not affect the results
     fitted.booster = model = rebuilt(model, changes)
-    if changes.get("n_jobs", 1) > 1:
+    if (changes.get("n_jobs") or 1) > 1:
         BOOSTER_THREADS.widened.add(model)
     if held is not None:
         params |= _held_keywords(

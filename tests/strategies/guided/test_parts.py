@@ -16,6 +16,7 @@ from featsift.data.dataset import make_dataset
 from featsift.data.prepare import Prepare
 from featsift.models.adapters.fitting import SubsetFitter
 from featsift.models.cross_validation import CrossValidation
+from featsift.scorers.general import GeneralScorer
 from featsift.strategies.guided.fitting import FitResult, ModelFit
 from featsift.strategies.guided.importances import column_importances
 from featsift.strategies.guided.permutation import swapped
@@ -33,6 +34,7 @@ def context(X, y, model=None, scoring=None):
         make_space(data.names),
         validation,
         lambda key, make: held.get(key) or held.setdefault(key, make()),
+        lambda: GeneralScorer(data, validation),
     )
 
 
@@ -81,7 +83,7 @@ def test_residuals_point_to_a_column_that_acts_only_with_a_selected_one():
 
 
 @pytest.mark.parametrize("scoring", ["r2", lambda model, X, y: -np.mean((y - model.predict(X)) ** 2)])
-def test_a_columns_worth_is_what_a_refit_without_it_loses(scoring):
+def test_a_columns_importance_is_what_a_refit_without_it_loses(scoring):
     """Without column 0 the error grows by 4. Without column 1 it grows by its variance given its copy, 0.2."""
     X = normal(6000, 4)
     X[:, 2] = X[:, 1] + 0.5 * X[:, 2]
@@ -89,7 +91,8 @@ def test_a_columns_worth_is_what_a_refit_without_it_loses(scoring):
     effects = FitResult(
         *ModelFit(units, 0, 6000, units).run(context(X, y, LinearRegression(), scoring))
     ).effects
-    assert effects[:, 0] == pytest.approx([4, 0.2, 0, 0], rel=0.12, abs=0.005)
+    unit = y.var() if scoring == "r2" else 1  # the callable is the squared error itself
+    assert unit * effects[:, 0] == pytest.approx([4, 0.2, 0, 0], rel=0.12, abs=0.005)
 
 
 def test_class_weights_do_not_make_a_true_column_look_harmful():
