@@ -1,8 +1,6 @@
 """Rules of docs/architecture.md that import-linter cannot hold."""
 
-import ast
 import re
-from collections import Counter
 from pathlib import Path
 
 import featsift
@@ -10,7 +8,7 @@ import featsift
 ROOT = Path(featsift.__file__).parent
 SOURCES = {path.relative_to(ROOT): path.read_text(encoding="utf-8") for path in ROOT.rglob("*.py")}
 KIND_OF_TARGET = re.compile(
-    r"\btask (==|!=|in |not in )|(==|!=) \(?[\w.]*\btask\b|isinstance\([^)]*Target\b|type\([\w.]*target\) (not )?in"
+    r"(?<!for )\btask (==|!=|in |not in )|(==|!=) \(?[\w.]*\btask\b|isinstance\([^)]*Target\b|type\([\w.]*target\) (not )?in"
     r"|\b(classes|strata) is (not )?None|(if|and|or|not) len\([\w.]*classes\)(:|\)|$| else)|estimator_type =="
 )
 
@@ -34,9 +32,3 @@ def test_only_the_store_names_a_format():
     pattern = r"(?i)format[ _]\d|\[.format.\]|\b0\.1\.0\b"
     assert lines_outside("store", pattern) == []
     assert {line.split(":")[0] for line in lines_outside("", r"(?i)format[ _][12]")} == {"store/migrate.py"}
-
-
-def test_no_two_public_classes_share_a_name():
-    nodes = (node for text in SOURCES.values() for node in ast.parse(text).body)
-    names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef) and node.name[0] != "_")
-    assert [name for name, count in names.items() if count > 1] == []

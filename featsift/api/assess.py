@@ -87,7 +87,7 @@ def assess(
         held_out = nested.execute(seconds_each=run.config.max_time)
         assert held_out is not None  # there is no deadline
         if run.folder.has(RESULT):
-            run.record.save(run.folder.result().model_copy(update={"held_out": held_out}))
+            run.record.save(run.folder.result().but(held_out=held_out))
         else:
             run.record.update(state="finished")
     return HeldOut(**dict(held_out))

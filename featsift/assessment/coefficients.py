@@ -91,10 +91,10 @@ def _by_outcome(model: Any, data: Dataset, scoring: Any, width: int) -> tuple[li
     outcomes: list[Any] = [None]
     if (positive := data.target.positive_class(scoring)) is not None:
         values = values * (2 * positive - 1)
-    elif len(data.classes):
-        # An SVC has a line for each pair of classes.
-        outcomes = [] if hasattr(model, "kernel") else [str(label) for label in model.classes_.tolist()]
     elif data.y.ndim > 1:
         outcomes = [f"target {number + 1}" for number in range(data.y.shape[1])]
+    elif hasattr(model, "classes_"):
+        # An SVC has a line for each pair of classes.
+        outcomes = [] if hasattr(model, "kernel") else [str(label) for label in model.classes_.tolist()]
     fits = values.shape == (len(outcomes), width) and np.isfinite(values).all()
     return outcomes, values if fits else None

@@ -1,18 +1,23 @@
-"""What one split of an assessment gave, and how a run folder keeps it."""
+"""What one split of an assessment gave, and how a run folder keeps that and the predictions."""
 
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from featsift.assessment.predictions import read_arrays, write_arrays
 from featsift.data.target import Outputs
+from featsift.io.writing import atomic_path, write_table
 from featsift.store.folder import Folder
 from featsift.store.result import Result
 
 # The models that are tested, by what they are given: the selected features, none, the included ones, all.
 OWN, FEATURELESS, FORCED, ALL = "score", "featureless", "forced", "baseline"
 _SCORES_FILE, _OUTPUTS_FILE = "held-out.json", "held-out.parquet"
+PARQUET, CSV = "predictions.parquet", "predictions.csv"
+_MOST_CSV_LINES = 100_000  # more would take seconds of a time limit
 
 
 @dataclass
@@ -67,3 +72,38 @@ class FoldResult:
         plain = asdict(replace(self, rows=None, outputs={}))
         content = {"key": key, "trial": plain, "outputs": bool(arrays)}
         folder.write(_SCORES_FILE, content, beside=[_OUTPUTS_FILE] if arrays else [])
+
+
+def write_arrays(arrays: dict[str, np.ndarray], path: Path) -> None:
+    """Arrays of one length, of one or two dimensions."""
+    columns = {
+        name: one if one.ndim == 1 else pa.FixedSizeListArray.from_arrays(one.ravel(), one.shape[1])
+        for name, one in arrays.items()
+    }
+    with atomic_path(path) as scratch:
+        pq.write_table(pa.table(columns), scratch)
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    table, arrays = pq.read_table(path), {}
+    for name in table.column_names:
+        column = table[name].combine_chunks()
+        nested = pa.types.is_fixed_size_list(column.type)
+        values = (column.flatten() if nested else column).to_numpy(zero_copy_only=False)
+        values = values.astype(str) if values.dtype == object else values
+        arrays[name] = values.reshape(len(column), -1) if nested else values
+    return arrays
+
+
+def write_predictions(predictions: pa.Table | None, folder: Folder) -> None:
+    """In place of those of an earlier assessment."""
+    if not folder.durable:
+        return
+    for name in (PARQUET, CSV):
+        (folder.path / name).unlink(missing_ok=True)
+    if predictions is None:
+        return
+    with atomic_path(folder.path / PARQUET) as scratch:
+        pq.write_table(predictions, scratch)
+    if len(predictions) <= _MOST_CSV_LINES:
+        write_table(predictions.to_pandas(), folder.path / CSV, [])

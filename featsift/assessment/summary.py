@@ -177,11 +177,7 @@ class FoldResults:
         """Each fold's score, if they run forward in time. A single fold is cut into periods."""
         if len(self.results) > 1:
             pairs = zip(of_folds, self.results, strict=False)
-            return (
-                []
-                if self.pooled
-                else [one.model_copy(update={"score": result.score}) for one, result in pairs]
-            )
+            return [] if self.pooled else [one.but(score=result.score) for one, result in pairs]
         if self.data.time is None or not self._is_named or not (score := self._scorer(OWN)):
             return []
         times, periods = self.data.time[self._rows], []

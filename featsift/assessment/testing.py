@@ -13,7 +13,7 @@ from featsift.data.dataset import Dataset
 from featsift.data.matrix import take_rows
 from featsift.data.target import Outputs, Target
 from featsift.engine.backends.pool import Shared, Worker
-from featsift.engine.single_task import OutOfTime
+from featsift.engine.session import OutOfTime
 from featsift.errors import InputError, one_line
 from featsift.models.cross_validation import CrossValidation
 from featsift.scorers.general import NOT_FINITE, GeneralScorer

@@ -21,7 +21,7 @@ def say(label: str, message: object) -> None:
 
 
 def command(function: Callable[..., str]) -> Callable[..., None]:
-    """A parameter annotated `Annotated[T, option_set]` stands for all the parameters of that function.
+    """A parameter annotated `Annotated[T, option_set]` stands for all the parameters of that function or class.
 
     The command returns its output. Whatever is printed meanwhile, by a model say, goes to standard error.
     """
@@ -29,7 +29,7 @@ def command(function: Callable[..., str]) -> Callable[..., None]:
     option_sets = {}
     for parameter in inspect.signature(function).parameters.values():
         maker = get_args(parameter.annotation)[1] if get_origin(parameter.annotation) is Annotated else None
-        if inspect.isfunction(maker):
+        if callable(maker):
             option_sets[parameter.name] = maker
             own += inspect.signature(maker).parameters.values()
         else:

@@ -1,6 +1,7 @@
 """The options that several commands share, each defined once. The table's are in table_options.py."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -13,22 +14,32 @@ def option(panel: str, metavar: str, help: str, *names: str, **more: Any) -> Any
     return typer.Option(*names, metavar=metavar or None, help=help, rich_help_panel=panel, **more)
 
 
+_model = partial(option, "Model and score")
+
+
 @dataclass(frozen=True)
 class ModelOptions:
-    model: str | None = None
-    scoring: str | None = None
-    cv: int = 5
-    outer_cv: int = 5
-    repeats: int = 1
-    permutations: int = 0
+    model: Annotated[
+        str | None, _model("NAME", "A name from `featsift methods`, or module:object. Default: auto.")
+    ] = None
+    scoring: Annotated[
+        str | None, _model("NAME", "A scikit-learn name. Default: roc_auc, balanced_accuracy or r2.")
+    ] = None
+    cv: Annotated[int, _model("N", "Folds that score a subset.", min=2)] = 5
+    outer_cv: Annotated[int, _model("N", "Folds that assess the whole search.", min=2)] = 5
+    repeats: Annotated[int, _model("N", "How often to draw the outer folds.", min=1)] = 1
+    permutations: Annotated[int, _model("N", "Assess this often with shuffled labels too.", min=0)] = 0
 
 
 @dataclass(frozen=True)
 class Where:
-    backend: str = "auto"
-    address: str | None = None
-    jobs: int = -1
-    seed: int | None = None  # None means 0, or on resuming the run's own
+    backend: Annotated[str, option("Where", "NAME", "auto, threads or ray. The answer is the same.")] = "auto"
+    address: Annotated[str | None, option("Where", "ADDR", "A Ray cluster to join: HOST:PORT or auto.")] = (
+        None
+    )
+    jobs: Annotated[int, option("Where", "N", "Cores to use; -1 for all.")] = -1
+    # None means 0, or on resuming the run's own.
+    seed: Annotated[int | None, option("Where", "N", "Same seed, same answer. Default: 0.", min=0)] = None
 
     def words(self) -> list[str]:
         """The options that a run folder does not remember, so that a command to resume must repeat them."""
@@ -37,47 +48,9 @@ class Where:
         return words + (["--jobs", str(self.jobs)] if self.jobs != -1 else [])
 
 
-def model_options(
-    model: Annotated[
-        str | None,
-        option(
-            "Model and score",
-            "NAME",
-            "A name from `featsift methods`, or module:object. Default: auto.",
-        ),
-    ] = None,
-    scoring: Annotated[
-        str | None,
-        option("Model and score", "NAME", "A scikit-learn name. Default: roc_auc, balanced_accuracy or r2."),
-    ] = None,
-    cv: Annotated[int, option("Model and score", "N", "Folds that score a subset.", min=2)] = 5,
-    outer_cv: Annotated[
-        int, option("Model and score", "N", "Folds that assess the whole search.", min=2)
-    ] = 5,
-    repeats: Annotated[int, option("Model and score", "N", "How often to draw the outer folds.", min=1)] = 1,
-    permutations: Annotated[
-        int, option("Model and score", "N", "Assess this often with shuffled labels too.", min=0)
-    ] = 0,
-) -> ModelOptions:
-    return ModelOptions(model, scoring, cv, outer_cv, repeats, permutations)
-
-
-def where_options(
-    backend: Annotated[
-        str, option("Where", "NAME", "auto, threads or ray. The answer is the same.")
-    ] = "auto",
-    address: Annotated[
-        str | None, option("Where", "ADDR", "A Ray cluster to join: HOST:PORT or auto.")
-    ] = None,
-    jobs: Annotated[int, option("Where", "N", "Cores to use; -1 for all.")] = -1,
-    seed: Annotated[int | None, option("Where", "N", "Same seed, same answer. Default: 0.", min=0)] = None,
-) -> Where:
-    return Where(backend, address, jobs, seed)
-
-
 Table = Annotated[TableSource, table_options]
-Model = Annotated[ModelOptions, model_options]
-Place = Annotated[Where, where_options]
+Model = Annotated[ModelOptions, ModelOptions]
+Place = Annotated[Where, Where]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")]
 AsJson = Annotated[bool, option("Output", "", "Print one JSON object instead of text.", "--json")]
 Set = Annotated[

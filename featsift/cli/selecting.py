@@ -109,7 +109,7 @@ def _carry_out(
         say("Interrupted", f"continue with: {resume}")
         if not hasattr(run, "selection"):
             raise
-        stopped = run.selection.result.model_copy(update={"stop_reason": "interrupted"})
+        stopped = run.selection.result.but(stop_reason="interrupted")
         raise KeyboardInterrupt(
             _render(stopped, path, as_json, {"Resume": resume}, bool(assessment))
         ) from None

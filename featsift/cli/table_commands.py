@@ -1,6 +1,7 @@
 """rank, reduce, apply and predict."""
 
 import json
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -62,9 +63,10 @@ def apply(
     address: Address = None,
 ) -> str:
     """Replay a run's fitted stages and its selection on a new file."""
-    from featsift.cli.transforming import apply_run
+    from featsift.cli.transforming import replay_run
+    from featsift.workflow.applying import applying
 
-    return apply_run(run, data, n_features, keep or [], out, trust, address)
+    return replay_run(partial(applying, n_features=n_features), run, data, keep or [], out, trust, address)
 
 
 def predict(
@@ -76,6 +78,7 @@ def predict(
     address: Address = None,
 ) -> str:
     """Score new rows with the model that `select --refit` stored."""
-    from featsift.cli.transforming import predict_run
+    from featsift.cli.transforming import replay_run
+    from featsift.workflow.applying import predicting
 
-    return predict_run(run, data, keep or [], out, trust, address)
+    return replay_run(partial(predicting, typed=run), run, data, keep or [], out, trust, address)

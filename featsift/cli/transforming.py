@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,7 @@ from featsift.cli.progress import showing_progress
 from featsift.data.dataset import Dataset
 from featsift.engine.backends.backend import Backend, check_backend
 from featsift.engine.backends.pool import Shared
-from featsift.engine.budget import Interruption
-from featsift.engine.single_task import await_task
+from featsift.engine.session import Session
 from featsift.engine.worker import Worker
 from featsift.errors import listing
 from featsift.io.source import TableSource
@@ -30,7 +29,7 @@ from featsift.rankers.ranker import Ranker
 from featsift.report.words import counted
 from featsift.store.run_folder import RunFolder
 from featsift.store.trust import is_within
-from featsift.workflow.applying import applying, joined_frames, named_frame, predicting
+from featsift.workflow.applying import Replay, joined_frames, named_frame
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ def rank_table(source: TableSource, where: Where, method: str, settings: Sequenc
     ranker.check_dataset(data)
     with Backend(where.backend, where.address, where.jobs) as backend, showing_progress() as display:
         display.phase("Ranking")
-        ranker = await_task(backend.pool, _Rank(ranker, backend.pool.share(data)), Interruption(), method)[0]
+        ranker = Session(backend, RunFolder(None)).run(_Rank(ranker, backend.pool.share(data)), method)[0]
     ranking = [data.names[column] for column in np.argsort(ranker.ranking_)]
     scores = dict(zip(data.names, ranker.scores_.tolist(), strict=True))
     content = {"ranking": ranking, "scores": scores, "rows": data.n_rows, "features": data.n_features}
@@ -104,26 +103,23 @@ def reduce_table(
     return _wrote(frame.shape, out)
 
 
-def apply_run(
-    run: str, path: str, size: int | None, keep: list[str], out: str, trust: bool, address: str | None
+def replay_run(
+    make: Callable[..., Replay],
+    run: str,
+    path: str,
+    keep: Sequence[str],
+    out: str,
+    trust: bool,
+    address: str | None,
 ) -> str:
-    folder, source, inputs = _stored(run, path, out, trust)
-    return _wrote(applying(folder, source, keep, size).write(out, inputs, address), out)
-
-
-def predict_run(run: str, path: str, keep: list[str], out: str, trust: bool, address: str | None) -> str:
-    folder, source, inputs = _stored(run, path, out, trust)
-    return _wrote(predicting(folder, source, keep, run).write(out, inputs, address), out)
-
-
-def _stored(run: str, path: str, out: str, trust: bool) -> tuple[RunFolder, TableSource, list[str]]:
-    """The run, the new file with the run's reading options, and the files that must not be overwritten."""
+    """The new file is read with the run's options. Neither it nor the run's own table may be overwritten."""
     request = stored_request(run)
     check_output(out, inputs := [path, *request.source.files])
     for directory in (own_directory(request, Path(run), trust), os.getcwd()):  # of the user's own modules
         if directory and (trust or not is_within(directory, Path(run))):
             sys.path.append(directory)
-    return RunFolder(run, trust), replace(source_of(request), path=path), inputs
+    replay = make(RunFolder(run, trust), replace(source_of(request), path=path), keep)
+    return _wrote(replay.write(out, inputs, address), out)
 
 
 def _wrote(shape: tuple[int, int], out: str) -> str:

@@ -129,6 +129,14 @@ def _panel_fold(
     return train, test
 
 
+def folds_among(folds: list[Fold], rows: np.ndarray) -> list[Fold]:
+    """Each fold's part of `rows`, as positions among them. A fold with too few of them is left out."""
+    kept = [
+        (np.flatnonzero(np.isin(rows, train)), np.flatnonzero(np.isin(rows, test))) for train, test in folds
+    ]
+    return [(train, test) for train, test in kept if len(train) and len(test)]
+
+
 def ordered_by_target(cv: Any, data: Dataset) -> bool:
     """Whether the rows are so ordered by a regression target or a survival time that `cv` should shuffle them.
 

@@ -1,6 +1,7 @@
 """Getting requests answered: from the journal if they were before, else by tasks, retried if a worker dies."""
 
 import math
+import re
 import time
 from collections import deque
 from collections.abc import Callable
@@ -10,8 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from featsift.data.ragged import Ragged
-from featsift.engine import failures
 from featsift.engine.backends.backend import Backend
 from featsift.engine.backends.pool import WorkerLost
 from featsift.engine.pending import PendingTasks, gathered
@@ -27,6 +26,8 @@ _TASK_SECONDS = 0.1
 _DRIVER_SECONDS, _LONGEST_TASK_SECONDS = 0.005, 1.5
 _SHORTEST_TASK_SECONDS = _TASK_SECONDS / 20
 _MOST_LOSSES = 10  # of workers to one item, before the run stops
+_MOST_CRASHES = 3
+_TIMED_OUT = re.compile(r"It took longer than eval_timeout \((.+) s\)\.")
 
 
 @dataclass(eq=False)
@@ -168,20 +169,12 @@ class Dispatcher(PendingTasks):
     def _booster_threads(self, n_tasks: int) -> int:
         return self._backend.booster_threads(max(n_tasks, 1), self._job.data.n_rows)
 
-    def score_all_features(self) -> float | None:
-        """None if that fails, or is cut short."""
-        space = self._job.space
-        work = Work(Subsets(space.forced.items, Ragged.of([space.units.items])), np.array([0]))
-        self.score([work])
-        score = work.values[0].mean() if work.done[0] else np.nan
-        return None if np.isnan(score) else float(score)
-
     def _replay(self, work: Work) -> _Piece:
         """Fill in what the journal has, and return the rest."""
         for batch in self._journal.recall(work.key):
             work.fill(batch["position"].to_numpy(), scores_from_arrow(batch))
         for position, error in list(work.errors.items()):
-            if not failures.still_holds(error, self._job.eval_timeout):
+            if not _still_holds(error, self._job.eval_timeout):
                 work.done[position] = False
                 del work.errors[position]
         missing = work.wanted[~work.done[work.wanted]]
@@ -215,7 +208,7 @@ class Dispatcher(PendingTasks):
         return max(min(timely, math.ceil(left / workers / 2)), min(grain, math.ceil(total / workers)), 1)
 
     def _give_up(self, lost: WorkerLost, crashes: int, work: Work) -> FoldScores | None:
-        reason = failures.after_deaths(crashes, lost.seconds, self._job.eval_timeout)
+        reason = _after_deaths(crashes, lost.seconds, self._job.eval_timeout)
         if reason is None:
             return None
         return FoldScores(np.full((1, self._n_folds(work.subsets.effort)), np.nan), {0: reason})
@@ -315,3 +308,16 @@ class Dispatcher(PendingTasks):
         self._send_items()  # first, so that no worker waits for the journal
         if begun.result is not None and self._journal.durable:
             self._journal.append(begun.key, begun.item.to_arrow(result))
+
+
+def _after_deaths(deaths: int, seconds: float, eval_timeout: float | None) -> str | None:
+    """Why the subset fails, or None if it gets another try. The last try took `seconds`."""
+    if eval_timeout is not None and seconds >= eval_timeout and deaths >= 2:
+        return f"It took longer than eval_timeout ({eval_timeout:g} s)."
+    return f"Its worker process died {deaths} times: the model crashed." if deaths >= _MOST_CRASHES else None
+
+
+def _still_holds(error: str, eval_timeout: float | None) -> bool:
+    """Any failure but a timeout under a shorter limit."""
+    timed_out = _TIMED_OUT.fullmatch(error)
+    return not timed_out or (eval_timeout is not None and float(f"{eval_timeout:g}") <= float(timed_out[1]))

@@ -1,11 +1,15 @@
-"""What a search tells its caller: its progress meanwhile, and its outcome."""
+"""What a search tells its caller: its progress meanwhile, and its Result."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from featsift.engine.front import Best
+from featsift.engine.worker import Job
+from featsift.scorers.general import scoring_name
+from featsift.store.result import Point
 from featsift.strategies.protocol import Verdict
 
 
@@ -19,24 +23,38 @@ class Progress:
     workers: int
 
 
-@dataclass
-class Outcome:
-    """Sizes count free units."""
+def point_of(best: Best, job: Job) -> Point:
+    space, scores = job.space, best.fold_scores.tolist()
+    features = [job.data.names[column] for column in space.columns(best.units).tolist()]
+    size = len(best.units) + len(space.forced)
+    return Point(
+        size=size, features=features, score=best.score, fold_scores=scores, cost=space.cost(best.units)
+    )
 
-    front: dict[int, Best]
-    size: int
-    size_rule: str  # see Choice.rule
-    ranking: np.ndarray
-    own_order: bool  # whether the ranking is the strategy's own product
-    n_evals: int
-    n_replayed: int
-    n_failed: int
-    first_error: str | None
-    stop_reason: str
-    seconds: float
-    backend: str
-    workers: int
-    baseline: float | None
-    history: list[tuple[float, int, float]]  # seconds, evaluations, best so far
-    verdict: Verdict
-    notes: list[str] = field(default_factory=list)
+
+def facts_of_job(job: Job) -> dict[str, Any]:
+    """The fields of a Result that are known before the search."""
+    data, labels = job.data, [str(label) for label in job.data.classes.tolist()]
+    positive = data.target.positive_class(job.validation.scoring)
+    return {
+        "task": data.task,
+        "classes": labels,
+        "positive_class": None if positive is None else labels[positive],
+        "scoring": scoring_name(job.validation, data),
+        "n_folds": len(job.validation.folds),
+        "seed": job.validation.seed,
+        "scorer": job.scorer.name,
+        "scorer_reason": job.scorer.reason,
+        "candidates": list(data.names),
+        "included": [data.names[column] for column in job.space.forced.items],
+    }
+
+
+def facts_of_verdict(verdict: Verdict, ranking: np.ndarray, job: Job) -> dict[str, Any]:
+    """The fields of a Result that come from the strategy, with its units as the names of their columns."""
+    space, names, q_values = job.space, job.data.names, None
+    if verdict.q_values is not None:
+        each = np.repeat(verdict.q_values, space.units.sizes).tolist()
+        q_values = {names[column]: q for column, q in zip(space.units.items.tolist(), each, strict=True)}
+    order = [names[column] for column in (*space.forced.items, *space.units.take(ranking).items)]
+    return {"order": order, "signal": verdict.signal, "q_values": q_values, "rows_searched": verdict.rows}

@@ -3,20 +3,17 @@
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from featsift.engine.answer import Choice, Tolerance, choose, has_answer
-from featsift.engine.backends.backend import Backend
-from featsift.engine.budget import Budget
+from featsift.data.ragged import Ragged
 from featsift.engine.dispatch import Dispatcher
 from featsift.engine.evaluator import Evaluator
-from featsift.engine.front import Best
+from featsift.engine.front import Best, Choice, Tolerance, choose, has_answer
 from featsift.engine.guess import MOST_GUESSED, filter_scores, guessed_size
-from featsift.engine.outcome import Outcome, Progress
+from featsift.engine.outcome import Progress, facts_of_job, facts_of_verdict, point_of
 from featsift.engine.prefixes import (
     MOST_PREFIXES,
     prefix_batch,
@@ -26,12 +23,14 @@ from featsift.engine.prefixes import (
     with_prefixes,
 )
 from featsift.engine.racing import Race
+from featsift.engine.session import Session
 from featsift.engine.worker import Job
 from featsift.errors import InputError, RunError
 from featsift.scorers.choice import model_traits
-from featsift.scorers.protocol import Effort
+from featsift.scorers.protocol import Effort, Subsets
 from featsift.store.archive import ARCHIVE, ArchiveWriter
 from featsift.store.journal import JOURNAL, Journal
+from featsift.store.result import Result
 from featsift.strategies.protocol import Batch, Call, Compute, Problem, Strategy, Verdict, beats
 
 _MOST_STALE_REQUESTS = 50
@@ -41,7 +40,6 @@ _MOST_HISTORY = 200  # past this many points, a new size no longer adds one
 _LAST_STEP_SHARE = 0.15
 _LAST_STEP_SECONDS = 5.0
 _OVERRUN_SHARE = 0.08  # of a time limit, for the last step if there is no answer without it
-_BASELINE_SHARE = 0.4
 _ROUGH = Effort(n_folds=1, n_rows=2000)
 # Past the time limit, how long to wait for a first score, without which there is no answer at all.
 _OVERTIME_SECONDS = 60.0
@@ -50,38 +48,26 @@ _OVERTIME_SECONDS = 60.0
 @dataclass(frozen=True)
 class SearchSettings:
     strategy: Strategy | None  # None: there is no time to search, so only guess
-    seed: int
     tolerance: float | None = None
     racing: bool = False
-    baseline: float | None = None  # the score of all features, if stages have since dropped some
+    baseline: float | None = None  # the score of all features, which a tolerance needs
     shortlist: tuple[str, ...] = ()  # the columns that a guess puts first
 
 
 def run_search(
-    job: Job,
-    settings: SearchSettings,
-    budget: Budget,
-    backend: Backend,
-    folder: Path,
-    durable: bool,
-    watch: Callable[[Progress], None],
-) -> Outcome:
-    """Resumes if `folder` has a journal."""
+    job: Job, settings: SearchSettings, session: Session, watch: Callable[[Progress], None], **known: Any
+) -> Result:
+    """Resumes if the folder has a journal. `known` are the Result's fields that the engine lacks."""
     name = JOURNAL if settings.strategy else "guess.bin"  # its columns are not the search's
-    with (
-        closing(Journal(folder / name, durable)) as journal,
-        closing(ArchiveWriter(folder / ARCHIVE)) as archive,
-    ):
-        return _Search(job, settings, budget, backend, journal, archive, watch).run()
+    with session.journal(name) as journal, closing(ArchiveWriter(session.folder.path / ARCHIVE)) as archive:
+        return Result(**known, **_Search(job, settings, session, journal, archive, watch).run())
 
 
-def score_all_features(
-    job: Job, budget: Budget, backend: Backend, folder: Path, durable: bool
-) -> float | None:
-    """For a table other than the one that is searched, so with a journal of its own."""
-    with closing(Journal(folder / "baseline.bin", durable)) as journal:
-        early = 0.0 if budget.deadline is None else budget.seconds_left() * (1 - _BASELINE_SHARE)
-        return Dispatcher(job, backend, journal, lambda _: bool(budget.over(early))).score_all_features()
+def score_all_features(job: Job, session: Session) -> float | None:
+    """None if that fails, or is cut short."""
+    every = Subsets(job.space.forced.items, Ragged.of([job.space.units.items]))
+    (work,) = session.score(job, [every], "baseline.bin")
+    return float(work.values[0].mean()) if work.done[0] and not work.errors else None
 
 
 class _Search:
@@ -91,19 +77,24 @@ class _Search:
         self,
         job: Job,
         settings: SearchSettings,
-        budget: Budget,
-        backend: Backend,
+        session: Session,
         journal: Journal,
         archive: ArchiveWriter,
         watch: Callable[[Progress], None],
     ) -> None:
-        self._space, self._settings, self._budget, self._backend = job.space, settings, budget, backend
-        self._watch = watch
+        budget, backend = self._budget, self._backend = session.budget, session.backend
+        self._job, self._space, self._settings, self._watch = job, job.space, settings, watch
+        self._tolerance = None
+        if settings.tolerance is not None:
+            self._tolerance = Tolerance(
+                None if settings.baseline is None else settings.baseline - settings.tolerance
+            )
         self._problem = Problem(
             job.space,
-            settings.seed,
+            job.validation.seed,
             job.data.n_rows,
             budget.max_evals,
+            self._tolerance and self._tolerance.good_enough,
             timed=budget.deadline is not None,
             quick_model=model_traits(job.validation.estimator, job.data).quick,
         )
@@ -120,7 +111,6 @@ class _Search:
         self._expected = budget.max_evals or (
             settings.strategy.expected_evals(self._problem) if self._has_choice and settings.strategy else 1
         )
-        self._tolerance: Tolerance | None = None
         self._verdict = Verdict(prefixes=())
         self._seconds_given = 0.0 if budget.deadline is None else max(budget.seconds_left(), 0)
         self._reserve = self._seconds_given * _LAST_STEP_SHARE
@@ -130,9 +120,9 @@ class _Search:
         self._started = self._reported = time.perf_counter()
         self._history: list[tuple[float, int, float]] = []
 
-    def run(self) -> Outcome:
+    def run(self) -> dict[str, Any]:
+        """Gives its part of the Result."""
         evaluator, dispatcher = self._evaluator, self._dispatcher
-        baseline = self._score_baseline()
         stop_reason = self._drive()
         dispatcher.abandon()
         seconds, n_driven = self._seconds(), evaluator.n_evals
@@ -143,40 +133,34 @@ class _Search:
         self._require_answer()
         choice = self._choice()
         largest = max(self._space.max_size, choice.size)
-        return Outcome(
-            front={size: best for size, best in sorted(self._front.by_size.items()) if size <= largest},
-            size=choice.size,
-            size_rule=choice.rule,
-            ranking=ranking,
-            own_order=evaluator.n_iterations > 0,
-            n_evals=n_driven if evaluator.n_iterations else evaluator.n_evals,
-            n_replayed=dispatcher.replayed,
-            n_failed=evaluator.n_failed,
-            first_error=evaluator.first_error,
-            stop_reason="interrupted" if self._interrupted else stop_reason,
-            seconds=seconds,
-            backend=dispatcher.backend_name,
-            workers=dispatcher.most_workers or self._backend.pool.size,
-            baseline=baseline,
-            history=self._history,
-            verdict=self._verdict,
-            notes=[note for note in (self._verdict.note, *self._notes, choice.note, idle_note) if note],
-        )
+        front = [best for size, best in sorted(self._front.by_size.items()) if size <= largest]
+        notes = [self._failure_note(), self._verdict.note, *self._notes, choice.note, idle_note]
+        return {
+            **facts_of_job(self._job),
+            **facts_of_verdict(self._verdict, ranking, self._job),
+            "front": [point_of(best, self._job) for best in front],
+            "size": choice.size + len(self._space.forced),
+            "size_rule": choice.rule,
+            "baseline_score": self._settings.baseline,
+            "own_order": evaluator.n_iterations > 0,
+            "evaluations": n_driven if evaluator.n_iterations else evaluator.n_evals,
+            "replayed": dispatcher.replayed,
+            "failures": evaluator.n_failed,
+            "first_error": evaluator.first_error,
+            "stop_reason": "interrupted" if self._interrupted else stop_reason,
+            "search_seconds": seconds,
+            "history": self._history,
+            "history_is_reward": self._verdict.best_reward is not None,
+            "backend": dispatcher.backend_name,
+            "workers": dispatcher.most_workers or self._backend.pool.size,
+            "notes": [note for note in notes if note],
+        }
 
-    def _score_baseline(self) -> float | None:
-        """The score of all features, if a tolerance needs it."""
-        if self._settings.tolerance is None:
-            return None
-        baseline = self._settings.baseline
-        if baseline is None and self._settings.strategy:
-            self._reserve = self._seconds_given * (1 - _BASELINE_SHARE)
-            baseline = self._dispatcher.score_all_features()
-            if baseline is None and self._time_is_up() == "max_time":
-                self._notes.append("There was no time to score all features, which the tolerance needs.")
-            self._reserve = self._seconds_given * _LAST_STEP_SHARE
-        self._tolerance = Tolerance(None if baseline is None else baseline - self._settings.tolerance)
-        self._problem = replace(self._problem, good_enough=self._tolerance.good_enough)
-        return baseline
+    def _failure_note(self) -> str | None:
+        count, reason = self._evaluator.n_failed, (self._evaluator.first_error or "").rpartition("\n")[2]
+        return (
+            f"{count:,} subset(s) could not be scored and rank last. The first: {reason}" if count else None
+        )
 
     def _drive(self) -> str:
         """Answer the strategy's requests until something ends the search, and say what."""
@@ -249,7 +233,7 @@ class _Search:
     def _guess(self) -> tuple[np.ndarray, int] | None:
         """A ranking and a size."""
         space, settings = self._space, self._settings
-        done = self._dispatcher.compute(Compute([Call("guess", filter_scores, {"seed": settings.seed})]))
+        done = self._dispatcher.compute(Compute([Call("guess", filter_scores, {"seed": self._problem.seed})]))
         if done is None:
             return None
         listed = np.isin(np.arange(space.n_units), space.units_of(settings.shortlist, "the stages"))

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from featsift.assessment.predictions import PARQUET
+from featsift.assessment.fold_result import PARQUET
 from featsift.errors import listing
 from featsift.printing import command_line, printable
 from featsift.report import facts, words

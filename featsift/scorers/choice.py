@@ -153,7 +153,7 @@ def model_traits(estimator: Any, data: Dataset) -> ModelTraits:
     kernel = _KERNELS.get(type(model))
     if kernel is None or getattr(model, "kernel", None) == "linear":
         return ModelTraits(family_of(model), False)
-    if type(data.target) not in METRICS:
+    if not _metrics(data):
         return ModelTraits(kernel.family, False)
     outputs = (len(data.classes) - 1) ** 2 if type(model) is LogisticRegression else 1
     return ModelTraits(kernel.family, data.n_rows * outputs <= kernel.quick_rows)
@@ -195,6 +195,10 @@ def choose_scorer(data: Dataset, validation: CrossValidation) -> ScorerChoice:
     )
 
 
+def _metrics(data: Dataset) -> dict[str, Any]:
+    return METRICS.get(type(data.target), {})
+
+
 def _unsupported_steps(before: list[Any], model: Any, data: Dataset) -> str | None:
     kinds = [type(step) for step in before]
     if kinds == [Prepare]:
@@ -221,11 +225,11 @@ def _unsupported_parameter(model: Any, kernel: _Kernel) -> str | None:
 
 
 def _unsupported_metric(metric: Any, model: Any, data: Dataset) -> str | None:
-    if type(data.target) not in METRICS:
+    if not _metrics(data):
         return "there is no compiled metric for this kind of target"
     if not isinstance(metric, str):
         return "the scoring is a callable"
-    if metric not in METRICS[type(data.target)]:
+    if metric not in _metrics(data):
         return f"the compiled scorers do not compute {metric}"
     if metric == "neg_log_loss" and not hasattr(model, "predict_proba"):
         return f"{type(model).__name__} gives no probabilities"

@@ -20,7 +20,7 @@ class Recorded(BaseEstimator):
 
     @property
     def classes_(self) -> Any:
-        return self.target.classes if len(self.target.classes) else list(map(np.unique, self.target.table.T))
+        return self.target.estimator_classes
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

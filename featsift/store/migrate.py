@@ -93,6 +93,14 @@ def _from_format_2(run: dict[str, Any]) -> dict[str, Any]:
     return run | {"format": 3, "settings": settings}
 
 
+def with_unnamed_model(earlier: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
+    """Naming the model that a run got by default changes nothing."""
+    names_it = (
+        now["settings"]["estimator"] == earlier.get("default_model") and not earlier["settings"]["estimator"]
+    )
+    return now | {"settings": now["settings"] | {"estimator": None}} if names_it else now
+
+
 def corrected(earlier: dict[str, Any], now: dict[str, Any]) -> set[str]:
     """The parts of a run's data and settings that may differ because this release reads or splits more rightly."""
     began, request, data = earlier.get("began_as"), earlier.get("request"), earlier["data"]

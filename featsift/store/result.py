@@ -1,6 +1,6 @@
 """What a search found, as plain data. It is stored as result.json, and every report only renders it."""
 
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -12,6 +12,10 @@ _NO_TIME = "The time ran out before there was a held-out score. Resume the run w
 
 class _Plain(BackwardCompatible, BaseModel):  # ruff knows a pydantic model only by a base in its own file
     model_config = ConfigDict(protected_namespaces=())
+
+    def but(self, **changes: Any) -> Self:
+        """A copy with these fields changed."""
+        return self.model_copy(update=changes)
 
 
 class Point(_Plain):
@@ -197,10 +201,10 @@ class Result(_Plain):
         outdated: dict[str, Any] = dict.fromkeys(
             ("contributions", "substitutes", "held_out", "coefficients", "drift")
         )
-        return self.model_copy(update={"size": size, "size_rule": "with_size", "groups": [], **outdated})
+        return self.but(size=size, size_rule="with_size", groups=[], **outdated)
 
     def with_held_out(self, held_out: HeldOut | None) -> "Result":
         """After an assessment, which gives None if the time ran out."""
         note = held_out.cut_short if held_out else _NO_TIME
         notes = [*self.notes, note] if note else self.notes
-        return self.model_copy(update={"held_out": held_out, "held_out_owed": not held_out, "notes": notes})
+        return self.but(held_out=held_out, held_out_owed=not held_out, notes=notes)

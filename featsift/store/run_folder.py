@@ -67,6 +67,7 @@ class RunFolder(Folder):
         Refuses data or settings that the user has changed.
         """
         earlier, now = self.description(), json.loads(json.dumps(now))
+        now = migrate.with_unnamed_model(earlier, now)
         ours, found = migrate.corrected(earlier, now), None
         for part, remedy in (
             ("data", "Use the data that it was begun with"),

@@ -3,7 +3,6 @@
 import numpy as np
 
 from featsift.data.dataset import Dataset
-from featsift.errors import InputError
 from featsift.rankers import RANKERS
 from featsift.rankers.protocol import Context
 from featsift.strategies.columns import Columns
@@ -35,9 +34,7 @@ class NestedSubsets(Strategy):
             problem.space.units_of(self.ranking, "ranking")
             return
         method = RANKERS.create(self.ranker)
-        if data.task not in method.tasks:
-            other = data.target.quick_filter
-            raise InputError(f"The ranker {self.ranker!r} does not suit this target. Try ranker={other!r}.")
+        data.target.require(method.tasks, f"The ranker {self.ranker}", f"ranker={data.target.quick_filter!r}")
         method.check(_tables(data, problem.space)[0])
 
     def expected_evals(self, problem: Problem) -> int:

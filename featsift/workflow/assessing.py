@@ -17,16 +17,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from featsift.assessment.fold_result import ALL, FEATURELESS, FORCED, OWN, FoldResult
+from featsift.assessment.fold_result import ALL, FEATURELESS, FORCED, OWN, FoldResult, write_predictions
 from featsift.assessment.holdout import HeldOutRows
-from featsift.assessment.predictions import write_predictions
 from featsift.assessment.splits import OuterFolds, Split
 from featsift.assessment.summary import FoldResults
 from featsift.assessment.testing import FitAndTest, Needs, SplitTest, Tested
 from featsift.data.dataset import Dataset
 from featsift.engine.backends.pool import Shared
 from featsift.engine.budget import Interruption
-from featsift.engine.single_task import await_task
 from featsift.engine.stages.fitted import changes_rows
 from featsift.engine.stages.fitting import bag_numbers
 from featsift.engine.stages.runner import leaves
@@ -135,7 +133,7 @@ class Assessment(ABC):
         if (held_out := self._summary(results)) is None:
             return None
         write_predictions(held_out.predictions, run.folder)
-        return held_out.model_copy(update={"seconds": time.perf_counter() - started})
+        return held_out.but(seconds=time.perf_counter() - started)
 
     def _baselines(self, split: Split, result: FoldResult) -> list[str]:
         if not self._compares or split.shuffling is not None:
@@ -175,7 +173,7 @@ class Assessment(ABC):
         stages = run.selection.staged if staged else None
         task = FitAndTest(self._shared, split.target, validation, features, stages, needs)
         ship = (validation.estimator, validation.scoring, *leaves(run.plan.stages))
-        return await_task(run.backend.pool, task, run.interruption, "a held-out score", deadline, ship)[0]
+        return run.session(deadline).run(task, "a held-out score", ship)[0]
 
     def _summary(self, results: list[FoldResult | None]) -> HeldOut | None:
         ended, lacking = {}, {}

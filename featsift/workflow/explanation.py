@@ -1,31 +1,35 @@
-"""What each chosen feature adds, and which other columns could stand in for it."""
+"""What is said of the chosen features: what each adds, its substitutes, its coefficient and its drift."""
 
-from contextlib import closing
-from typing import NamedTuple
+import time
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from featsift.assessment.coefficients import coefficients_of
+from featsift.assessment.drift import drifting
+from featsift.assessment.periods import layout_of
 from featsift.data.correlation import correlations
+from featsift.data.dataset import Dataset
 from featsift.data.ragged import Ragged
-from featsift.engine.backends.backend import Backend
-from featsift.engine.budget import Budget
-from featsift.engine.dispatch import Dispatcher, Work
 from featsift.engine.evaluator import in_columns
-from featsift.engine.front import standard_error
+from featsift.engine.front import Best, standard_error
+from featsift.engine.outcome import point_of
 from featsift.engine.prefixes import prefix_batch
+from featsift.engine.session import Session
 from featsift.engine.worker import Job
+from featsift.models.cross_validation import CrossValidation
 from featsift.scorers.protocol import Subsets
-from featsift.store.folder import Folder
-from featsift.store.journal import Journal
-from featsift.store.result import Point, Result
+from featsift.store.result import Result
 from featsift.strategies.protocol import beats
 
+_JOURNAL = "explanation.bin"
 _MOST_EXPLAINED = 100
 # A substitute is sought among the columns most correlated with the feature: this many, if they pass the floor.
 _TRIED_COMPILED, _TRIED_GENERAL = 25, 5
 _LEAST_CORRELATION = 0.5
 # Where the feature can simply be dropped, any column at all would pass for it. So only near copies count.
 _NEAR_COPY = 0.9
+_MOST_TESTED = 100
 
 
 class _Candidates(NamedTuple):
@@ -34,9 +38,9 @@ class _Candidates(NamedTuple):
     correlation: np.ndarray
 
 
-def explain(result: Result, job: Job, backend: Backend, folder: Folder, budget: Budget) -> Result:
+def explain(result: Result, job: Job, session: Session) -> Result:
     """The result with its contributions and substitutes, or as it is if time runs out."""
-    if budget.interruption.number is not None or not result.selected:
+    if session.budget.interruption.number is not None or not result.selected:
         return result
     names, space = job.data.names, job.space
     chosen_units = space.units_of(result.selected, "selected")
@@ -47,7 +51,7 @@ def explain(result: Result, job: Job, backend: Backend, folder: Folder, budget: 
 
     batches = [Subsets(chosen, Ragged.of(explained), removes=True)]
     batches += [Subsets(chosen[chosen != one.column], Ragged.singles(one.others)) for one in tried]
-    works = _scored(batches, job, backend, folder, budget)
+    works = session.score(job, batches, _JOURNAL)
     if not all(work.done.all() for work in works):
         return result
 
@@ -72,38 +76,23 @@ def explain(result: Result, job: Job, backend: Backend, folder: Folder, budget: 
         if without.get(name, -np.inf) > -np.inf
     }
     groups = [[names[column] for column in unit] for unit in units if len(unit) > 1]
-    return result.model_copy(
-        update={"contributions": contributions, "substitutes": substitutes, "groups": groups}
-    )
+    return result.but(contributions=contributions, substitutes=substitutes, groups=groups)
 
 
-def with_smaller_sizes(result: Result, job: Job, backend: Backend, folder: Folder, budget: Budget) -> Result:
+def with_smaller_sizes(result: Result, job: Job, session: Session) -> Result:
     """The result with a point for each smaller size that its front lacks: the answer's first features."""
-    space, names, known = job.space, job.data.names, {point.size for point in result.front}
+    space, known = job.space, {point.size for point in result.front}
     units, forced = space.units_of(result.selected, "selected"), len(space.forced)
     sizes = [size for size in range(1, len(units)) if size + forced not in known]
     if not sizes:
         return result
-    (work,) = _scored([in_columns(prefix_batch(units, sizes), space)], job, backend, folder, budget)
+    (work,) = session.score(job, [in_columns(prefix_batch(units, sizes), space)], _JOURNAL)
     points = [
-        Point(
-            size=len(prefix) + forced,
-            features=[names[column] for column in space.columns(prefix)],
-            score=work.values[place].mean(),
-            fold_scores=work.values[place].tolist(),
-            cost=space.cost(prefix),
-        )
+        point_of(Best(prefix, work.values[place].mean(), work.values[place]), job)
         for place, prefix in enumerate(units[:size] for size in sizes)
         if work.done[place] and place not in work.errors
     ]
-    return result.model_copy(update={"front": sorted([*result.front, *points], key=lambda point: point.size)})
-
-
-def _scored(batches: list[Subsets], job: Job, backend: Backend, folder: Folder, budget: Budget) -> list[Work]:
-    works = [Work(batch, np.arange(len(batch))) for batch in batches]
-    with closing(Journal(folder.path / "explanation.bin", folder.durable)) as journal:
-        Dispatcher(job, backend, journal, lambda _: budget.over() is not None).score(works)
-    return works
+    return result.but(front=sorted([*result.front, *points], key=lambda point: point.size))
 
 
 def _candidates(job: Job, units: list[np.ndarray], chosen_units: np.ndarray) -> list[_Candidates]:
@@ -123,3 +112,22 @@ def _candidates(job: Job, units: list[np.ndarray], chosen_units: np.ndarray) -> 
         if len(places):
             found.append(_Candidates(column, others[places], correlation[places]))
     return found
+
+
+def described(
+    result: Result,
+    table: Dataset,
+    validation: CrossValidation,
+    staged: Dataset | None = None,
+    deadline: float | None = None,
+) -> Result:
+    """With its design, drift and coefficients. `staged` has the selected features, if stages made them."""
+    data = table if staged is None else staged
+    place = {name: column for column, name in enumerate(data.names)}
+    columns = np.array([place[name] for name in result.selected], dtype=np.int64)
+    found: dict[str, Any] = {"design": layout_of(table, validation.folds)}
+    if data.time is not None:
+        found["drift"] = drifting(data, columns[:_MOST_TESTED], validation.seed)
+    if deadline is None or time.monotonic() < deadline:
+        found["coefficients"] = coefficients_of(data, validation, columns)
+    return result.model_copy(update=found)

@@ -1,22 +1,30 @@
-"""What makes two runs the same run: its settings as plain values, and the way back from those."""
+"""What makes two runs the same run: the settings as plain values, and the way back from those.
+
+A run keeps the methods' defaults that it began with, though a later release may improve them.
+"""
 
 import functools
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from featsift.data.target import Fold
+from featsift.engine.stages.runner import leaves
+from featsift.models.adapters.estimators import fresh_copy
+from featsift.rankers import RANKERS
 from featsift.rankers.ranker import Ranker
+from featsift.reducers import REDUCERS
 from featsift.reducers.reducer import Reducer
 from featsift.settings import Settings
 from featsift.store.digests import digest
 from featsift.strategies import STRATEGIES
+from featsift.strategies.protocol import Strategy
 from featsift.workflow.config import SearchConfig
-from featsift.workflow.defaults import Defaults, method_of
 
 # Budgets and workers only decide where, and how fast, the same sequence is cut.
 _NOT_IDENTITY = {
@@ -30,6 +38,8 @@ _NOT_IDENTITY = {
     "verbose",
     "refit",
 }
+# From a method's key, such as "ranker relieff", to its settings' defaults.
+Defaults: TypeAlias = dict[str, dict[str, Any]]
 
 
 def settings_of(config: SearchConfig, folds: list[Fold], defaults: Defaults) -> dict[str, Any]:
@@ -103,3 +113,40 @@ def rebuild(described: Any) -> Any:
     if name == "FeatureUnion":
         return FeatureUnion([tuple(branch) for branch in settings["transformer_list"]])
     return {"Ranker": Ranker, "Reducer": Reducer}[name](**settings)
+
+
+def method_of(thing: Any) -> tuple[str, dict[str, Any]]:
+    """The key and the present defaults of one of our strategies, rankers or reducers; otherwise empty."""
+    if isinstance(thing, Strategy):
+        registry, name = STRATEGIES, STRATEGIES.targets().get(type(thing).__name__, "")
+    elif isinstance(thing, Ranker | Reducer):
+        registry, name = RANKERS if isinstance(thing, Ranker) else REDUCERS, thing.method  # type: ignore[assignment]
+    else:
+        return "", {}
+    if not isinstance(name, str) or name not in registry:
+        return "", {}
+    fields = registry.load(name).model_fields.items()
+    return f"{registry.kind} {name}", {key: one.default for key, one in fields if not one.is_required()}
+
+
+def present_defaults(strategy: Strategy, stages: Any) -> Defaults:
+    return {key: defaults for key, defaults in map(method_of, [strategy, *leaves(stages)]) if defaults}
+
+
+def with_defaults(strategy: Strategy, stages: Any, defaults: Defaults) -> tuple[Strategy, Any]:
+    """Copies in which each setting that was not given has the value that it had when the run began."""
+
+    def changed(thing: Any, given: Any) -> dict[str, Any]:
+        key, now = method_of(thing)
+        then = defaults.get(key, {})
+        return {
+            name: then[name] for name in now if name in then and name not in given and then[name] != now[name]
+        }
+
+    if not defaults:
+        return strategy, stages
+    stages = fresh_copy(stages) if leaves(stages) else stages
+    for stage in leaves(stages):
+        if settings := changed(stage, stage.get_params(deep=False)):
+            stage.set_params(**settings)
+    return clone(strategy).set_params(**changed(strategy, strategy.model_fields_set)), stages

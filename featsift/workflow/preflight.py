@@ -25,7 +25,7 @@ from featsift.models.adapters.columns_seen import NothingToLearnFrom, Seen
 from featsift.models.adapters.estimators import final_step, walk
 from featsift.models.adapters.fitting import SubsetFitter
 from featsift.models.cross_validation import CrossValidation
-from featsift.scorers.general import NOT_FINITE, why_pooled
+from featsift.scorers.general import NOT_FINITE, scoring_name, why_pooled
 from featsift.shortage import raise_if_shortage
 
 MOST_FAILED_SHARE = 0.6  # one faulty column is in half of all subsets, and the search can get past that
@@ -260,9 +260,8 @@ def _setting_beyond(part: Any, staged: tuple[str, ...], table: set[str]) -> str 
     return None
 
 
-def scoring_notes(validation: CrossValidation, data: Dataset, metric: str) -> list[str]:
-    """For the Result. `metric` is the scoring's name."""
-    notes = []
+def scoring_notes(validation: CrossValidation, data: Dataset) -> list[str]:
+    notes, metric = [], scoring_name(validation, data)
     if validation.pooled:
         notes.append(
             f"{why_pooled(validation.scoring, data, validation.folds) or 'A test fold is too small'}, so {metric} is "

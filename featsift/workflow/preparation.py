@@ -10,13 +10,14 @@ from scipy import sparse
 from sklearn.utils import get_tags
 
 from featsift.data.dataset import Dataset
-from featsift.data.folds import make_folds
-from featsift.data.target import TASKS, Fold
+from featsift.data.folds import folds_among, make_folds
+from featsift.data.sampling import weighted_rows
+from featsift.data.target import TASKS, Fold, NoTarget
 from featsift.engine.stages.fitted import changes_rows
 from featsift.engine.stages.fitting import stage_name
 from featsift.engine.stages.runner import leaves
 from featsift.errors import InputError, listing
-from featsift.models.adapters.estimators import final_step
+from featsift.models.adapters.estimators import final_step, takes_weighted_sample
 from featsift.models.cross_validation import CrossValidation
 from featsift.scorers.choice import model_traits
 from featsift.store.digests import fingerprint
@@ -32,10 +33,8 @@ from featsift.strategies.space import (
 from featsift.workflow.auto.model_choice import ModelChoice, choose_model
 from featsift.workflow.auto.planner import make_plan
 from featsift.workflow.config import SearchConfig
-from featsift.workflow.defaults import Defaults, present_defaults, with_defaults
-from featsift.workflow.identity import describe, settings_of
+from featsift.workflow.identity import Defaults, describe, present_defaults, settings_of, with_defaults
 from featsift.workflow.preflight import check_staged_columns
-from featsift.workflow.sampled import sampled
 from featsift.workflow.validation import check_missing_values, make_validation
 
 _SECONDS_A_PAIR = 1e-9  # of a training and a test row, in k-NN on a few columns
@@ -54,6 +53,21 @@ def _asks_only_for_scores(strategy: Strategy) -> bool:
     return strategy.tasks is None and (
         not hasattr(strategy, "ranker") or getattr(strategy, "ranking", None) is not None
     )
+
+
+def sampled(data: Dataset, validation: CrossValidation, max_rows: int) -> tuple[Dataset, CrossValidation]:
+    """The sample keeps the table's folds, so that groups, time and a user's splits hold."""
+    takes_weights = takes_weighted_sample(validation.estimator)
+    # Without weights, nothing could restore the share of a rare class that the sample had favoured.
+    drawn = data if takes_weights else replace(data, target=NoTarget(np.zeros(data.n_rows)))
+    rows, weights = weighted_rows(drawn, np.arange(data.n_rows), max_rows, validation.seed)
+    folds = folds_among(validation.folds, rows)
+    sample = replace(data.rows(rows), weights=weights)
+    if data.strata.any():
+        folds = [fold for fold in folds if all(sample.target.rows(side).varies for side in fold)]
+    if not folds:
+        raise InputError(f"max_rows is {max_rows}, too few for any fold to be fitted and tested. Raise it.")
+    return sample, replace(validation, folds=folds)
 
 
 class Preparation:

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from sklearn import get_config
 
-from featsift.assessment.description import described
 from featsift.assessment.fold_result import ALL, FORCED, OWN
 from featsift.data.dataset import Dataset
 from featsift.engine.backends.backend import Backend
@@ -19,7 +18,7 @@ from featsift.engine.backends.pool import Local, Shared
 from featsift.engine.budget import Budget, Interruption
 from featsift.engine.outcome import Progress
 from featsift.engine.search import SearchSettings, run_search, score_all_features
-from featsift.engine.single_task import OutOfTime, await_task
+from featsift.engine.session import OutOfTime, Session
 from featsift.engine.stages.fitted import FittedStages, changes_rows
 from featsift.engine.stages.runner import StageRunner, leaves
 from featsift.engine.worker import Job
@@ -28,23 +27,23 @@ from featsift.models.adapters.estimators import seeded
 from featsift.models.cross_validation import CrossValidation
 from featsift.native_threads import BOOSTER_THREADS
 from featsift.scorers.choice import choose_scorer
-from featsift.scorers.general import scoring_name
 from featsift.store.archive import ARCHIVE
 from featsift.store.result import HeldOut, Result, Stage
 from featsift.store.run_folder import RESULT, RUN, RunFolder
 from featsift.strategies.space import SearchSpace
 from featsift.workflow.config import SearchConfig
-from featsift.workflow.explanation import explain, with_smaller_sizes
+from featsift.workflow.explanation import described, explain, with_smaller_sizes
 from featsift.workflow.final_model import FinalModel, fit_final_model, has_final_model, store_final_model
 from featsift.workflow.preflight import check_failures, model_check, scoring_notes
 from featsift.workflow.preparation import Preparation
 from featsift.workflow.recording import Record, each_warning_once
-from featsift.workflow.selection import Selection, result_of
+from featsift.workflow.selection import Selection
 from featsift.workflow.stored_run import WHOLE, keeping_the_better, load_selection
 from featsift.workflow.validation import is_named, model_name, weight_notes
 
 _SEARCHING_SHARE = 0.9  # of a time limit; the rest is for the step after the search
 _RESERVE_SHARE = 0.15  # of the search's time, which stages leave for an answer
+_BASELINE_SHARE = 0.4  # of the search's time, for the score of all features
 _CHECK_SECONDS = 600.0
 
 
@@ -57,6 +56,11 @@ class _Staged(NamedTuple):
     records: tuple[Stage, ...] = ()
     notes: tuple[str, ...] = ()
     shortlist: tuple[str, ...] | None = None  # if the stages were cut short: what those that ended had kept
+
+
+def _after(share: float, deadline: float | None) -> float | None:
+    """When that share of the time left has passed."""
+    return deadline and time.monotonic() + share * (deadline - time.monotonic())
 
 
 class Observer:
@@ -167,6 +171,9 @@ class Run(Preparation):
         self.folder, self.record = folder or self.folder, Record(RunFolder(None))
         return self
 
+    def session(self, deadline: float | None = None, max_evals: int | None = None) -> Session:
+        return Session(self.backend, self.folder, Budget(max_evals, deadline, self.interruption))
+
     def select(
         self, deadline: float | None = None, assessment: Assessing | None = None, explains: bool = True
     ) -> Result:
@@ -191,7 +198,7 @@ class Run(Preparation):
         if self.config.refit and self.interruption.number is None:
             self._refit()
         if self.interruption.number is not None:
-            self._keep(self.selection.result.model_copy(update={"stop_reason": "interrupted"}))
+            self._keep(self.selection.result.but(stop_reason="interrupted"))
         elif assessment:
             self._keep(self.selection.result.with_held_out(assessment.execute(deadline)))
         return self._keep(self.record.save(self.selection.result))
@@ -202,13 +209,15 @@ class Run(Preparation):
 
     def _note(self, note: str) -> None:
         result = self.selection.result
-        self._keep(result.model_copy(update={"notes": list(dict.fromkeys([*result.notes, note]))}))
+        self._keep(result.but(notes=list(dict.fromkeys([*result.notes, note]))))
 
     def _kept_answer(self) -> Result:
         self.selection, names = load_selection(self.folder)
         is_same_table = bool(self._now and self._earlier and self._now["data"] == self._earlier["data"])
         if not is_same_table:
-            self._note("This release reads or splits the table otherwise. The finished run keeps its answer.")
+            self._note(
+                "The table has changed, or is now read or split otherwise. The finished run keeps its answer."
+            )
         if self.config.refit and (
             is_same_table or not has_final_model(self.folder, self.selection.result.selected)
         ):
@@ -235,12 +244,9 @@ class Run(Preparation):
         if self.plan.stages is None:
             return unstaged
         runner = StageRunner(
-            self.backend,
-            self.folder,
-            self.interruption,
+            self.session(_after(1 - _RESERVE_SHARE, deadline)),
             self.forced,
             self.groups,
-            deadline and deadline - _RESERVE_SHARE * (deadline - time.monotonic()),
             config.eval_timeout,
             lambda name: self.observer.phase(f"Stage {name}"),
         )
@@ -267,45 +273,48 @@ class Run(Preparation):
 
     def search(self, deadline: float | None = None) -> Selection:
         """Run the stages and the strategy."""
-        config, folder, staged = self.config, self.folder, self._run_stages(deadline)
-        job = staged.job
+        config, staged = self.config, self._run_stages(deadline)
+        job, session, baseline = staged.job, self.session(deadline, config.max_evals), None
         notes = [*self.known.get("notes", ()), *weight_notes(self.validation, self.table), *staged.notes]
-        notes += scoring_notes(self.validation, self.table, scoring_name(self.validation, self.table))
-        if staged.shortlist is None:
+        notes += scoring_notes(self.validation, self.table)
+        if config.racing and job.scorer.compiled is not None:
+            notes.append("Racing was not needed: the compiled scorer is faster than its trials would be.")
+        strategy = self.plan.strategy if staged.shortlist is None else None
+        if strategy:
             self._check_the_model(job, deadline)
-        baseline, budget = None, Budget(config.max_evals, deadline, self.interruption)
-        if config.tolerance is not None and staged.records and staged.stages.only_select:
-            whole = self._job(self.sample, self.space, job.validation)
-            baseline = score_all_features(whole, budget, self.backend, folder.path, folder.durable)
+        if strategy and config.tolerance is not None:
+            whole = self._job(self.sample, self.space, job.validation) if staged.stages.only_select else job
+            early = self.session(_after(_BASELINE_SHARE, deadline))
+            if (baseline := score_all_features(whole, early)) is None and early.budget.over() == "max_time":
+                notes.append("There was no time to score all features, which the tolerance needs.")
 
         def watch(progress: Progress) -> None:
             self.record.progress(progress, job.data.names)
             self.observer.search(progress)
 
-        strategy = self.plan.strategy if staged.shortlist is None else None
-        settings = SearchSettings(
-            strategy, config.random_state, config.tolerance, config.racing, baseline, staged.shortlist or ()
-        )
-        outcome = run_search(job, settings, budget, self.backend, folder.path, folder.durable, watch)
-        check_failures(folder.path / ARCHIVE, outcome.n_failed)
-        if config.racing and job.scorer.compiled is not None:
-            notes.append("Racing was not needed: the compiled scorer is faster than its trials would be.")
-        rows = self.known.get("rows", self.table.n_rows)  # more, if the table is a sample of a streamed file
-        result = result_of(
-            outcome,
+        known = {"rows": self.table.n_rows} | self.known  # more, if the table is a sample of a streamed file
+        result = run_search(
             job,
-            [*staged.dropped, *self.table.names] if (staged.origins >= 0).all() else [],
-            **self.known | {"notes": notes, "rows": rows},
+            SearchSettings(strategy, config.tolerance, config.racing, baseline, staged.shortlist or ()),
+            session,
+            watch,
+            **{key: value for key, value in known.items() if key != "notes"},
             features=self.table.n_features,
             model=model_name(self.estimator),
             model_reason=self.model_reason,
-            rows_searched=None if self.sample.n_rows == rows else self.sample.n_rows,
             strategy=self.plan.strategy_name,
             plan=self.plan.options,
             fdr=config.fdr,
             max_cost=config.max_cost,
             stages=list(staged.records),
-            history_is_reward=outcome.own_order and getattr(self.plan.strategy, "reward", "") != "model",
+        )
+        check_failures(self.folder.path / ARCHIVE, result.failures)
+        left_out = [*staged.dropped, *self.table.names] if (staged.origins >= 0).all() else []
+        result = result.but(
+            order=list(dict.fromkeys([*result.order, *left_out])),
+            notes=notes + result.notes,
+            rows_searched=result.rows_searched
+            or (self.sample.n_rows if self.sample.n_rows != result.rows else None),
         )
         self.selection = Selection(result, staged.inputs, staged.stages, staged.origins)
         return self.selection
@@ -315,14 +324,9 @@ class Run(Preparation):
         task = None if self._is_checked or is_named(self.estimator) else model_check(job)
         if task is None:
             return
-        pool, now = self.backend.pool, time.monotonic()
-        ends = min(
-            now + _CHECK_SECONDS, np.inf if deadline is None else now + _RESERVE_SHARE * (deadline - now)
-        )
+        ends = min(time.monotonic() + _CHECK_SECONDS, _after(_RESERVE_SHARE, deadline) or np.inf)
         with suppress(OutOfTime, RunError):
-            if reason := await_task(
-                pool, task, self.interruption, "checking the model", ends, job.users_code, 1
-            )[0]:
+            if reason := self.session(ends).run(task, "checking the model", job.users_code, attempts=1)[0]:
                 raise InputError(reason)
 
     def _job(
@@ -354,19 +358,16 @@ class Run(Preparation):
         job = self._widest_job(selection)
         staged = None if selection.stages.only_select else job.data
         result = described(selection.result, self.table, self.validation, staged, deadline)
-        return explain(result, job, self.backend, self.folder, Budget(None, deadline, self.interruption))
+        return explain(result, job, self.session(deadline))
 
     def front_is_owed(self, result: Result) -> bool:
         sizes = {point.size for point in result.front}
-        return self.plan.strategy.lazy_front and bool(
-            set(range(len(self.space.forced) + 1, result.size)) - sizes
+        return self.plan.strategy.lazy_front and not sizes >= set(
+            range(len(self.space.forced) + 1, result.size)
         )
 
     def complete_front(self, selection: Selection, deadline: float | None = None) -> Result:
-        budget = Budget(None, deadline, self.interruption)
-        return with_smaller_sizes(
-            selection.result, self._widest_job(selection), self.backend, self.folder, budget
-        )
+        return with_smaller_sizes(selection.result, self._widest_job(selection), self.session(deadline))
 
     def later(self, step: Callable[["Run", Selection], Result], selection: Selection) -> Result:
         """`explain` or `complete_front`, once this run is closed. Its folder is left as it is."""

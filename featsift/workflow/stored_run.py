@@ -45,7 +45,7 @@ def keeping_the_better(folder: RunFolder) -> Iterator[Callable[[Selection], Sele
         note = "This budget is smaller than an earlier one, so the earlier answer stands."
         notes = list(dict.fromkeys([*earlier.notes, note]))
         stop = selection.result.stop_reason if earlier.stop_reason == "interrupted" else earlier.stop_reason
-        kept = earlier.model_copy(update={"notes": notes, "stop_reason": stop})
+        kept = earlier.but(notes=notes, stop_reason=stop)
         return replace(load_selection(folder)[0], result=kept)
 
     try:

@@ -13,7 +13,7 @@ from featsift.assessment.splits import Split
 from featsift.assessment.testing import Needs, Tested, or_its_error, scored
 from featsift.data.matrix import with_categories
 from featsift.data.target import Outputs, Target
-from featsift.engine.single_task import OutOfTime
+from featsift.engine.session import OutOfTime
 from featsift.errors import InputError
 from featsift.io.pieces import Batch, Pieces
 from featsift.io.sample import RowFilter

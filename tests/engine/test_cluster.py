@@ -25,7 +25,7 @@ from featsift import FeatureSearch, Ranker, assess
 from featsift.engine.backends import backend, ray_pool
 from featsift.engine.backends.ray_pool import RayPool
 from featsift.engine.backends.retrying import RetryingPool
-from featsift.engine.single_task import _Shipped
+from featsift.engine.session import _Shipped
 from featsift.kernels.jit import cache_root
 from featsift.store.journal import Journal
 from featsift.strategies import FUSE, STRATEGIES

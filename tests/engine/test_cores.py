@@ -121,9 +121,12 @@ def test_idle_cores_go_to_a_booster_whose_model_stays_the_same(monkeypatch, libr
     kind, used = getattr(pytest.importorskip(library), name), set()
     monkeypatch.setattr(backend.joblib, "cpu_count", lambda: 4)
     predict = kind.predict
-    monkeypatch.setattr(
-        kind, "predict", lambda self, X: (len(X) > 1000 and used.add(self.n_jobs)) or predict(self, X)
-    )
+
+    def noting(model, X):
+        used.update([model.n_jobs] if X.shape[0] == 3000 else [])  # a test fold
+        return predict(model, X)
+
+    monkeypatch.setattr(kind, "predict", noting)
     search = one_subset(kind(n_estimators=5), *tall("sparse"), cv=2, n_jobs=4, refit=True)
     assert used == {threads}
     assert search.estimator_.n_jobs == 1

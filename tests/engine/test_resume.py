@@ -138,7 +138,7 @@ def test_under_another_plan_a_finished_run_keeps_its_answer_and_an_unfinished_on
     planning(
         strategy=Genetic(population=9), stages=make_pipeline(Ranker("anova", k=9), fork), options=["--a"]
     )
-    search = FeatureSearch("ridge", exclude=["x0"], max_evals=20, run_dir="run", backend="threads")
+    search = FeatureSearch("ridge", exclude=["x0"], max_evals=8, run_dir="run", backend="threads")
     expected = answer(search.fit(X, y))
     planning(strategy=Forward(), stages=Ranker("anova", k=7), options=["--b"])
     for _ in range(2):

@@ -74,6 +74,11 @@ class Target:
         return np.empty(0)
 
     @property
+    def estimator_classes(self) -> Any:
+        """What the `classes_` of a model that is fitted on this target would be."""
+        return self.classes
+
+    @property
     def n_events(self) -> int | None:
         """How many of the times of a survival target are not censored."""
         return None

@@ -58,13 +58,17 @@ class MultiLabelTarget(_Labels):
     default_scoring = "f1_micro"
     linear_model = "knn"  # logistic regression takes one target
 
+    @property
+    def estimator_classes(self) -> list[np.ndarray]:
+        return [np.unique(y) for y in self.values.T]
+
     def singles(self) -> list[Target]:
         return [one for one in map(ClassTarget, self.values.T) if one.varies]
 
     def expectation(
         self, model: Any, X: Any, rows: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, Callable[[Any], np.ndarray]]:
-        classes = [np.unique(y) for y in self.values.T]
+        classes = self.estimator_classes
 
         def expected(inputs: Any) -> np.ndarray:
             pairs = zip(np.asarray(model.predict(inputs)).T, classes, strict=True)

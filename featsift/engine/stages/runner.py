@@ -13,10 +13,8 @@ from sklearn.utils.validation import has_fit_parameter
 
 from featsift.data.dataset import Dataset
 from featsift.data.matrix import Matrix
-from featsift.engine.backends.backend import Backend
 from featsift.engine.backends.pool import Local, Shared
-from featsift.engine.budget import Interruption
-from featsift.engine.single_task import await_task
+from featsift.engine.session import Session
 from featsift.engine.stages.fitted import FittedStages, Join, Keep, Map, Step, changes_rows
 from featsift.engine.stages.fitting import FindBags, FitStage, Inspect, head_of, stage_name
 from featsift.engine.stages.storing import load_step, recall_step, store_step
@@ -69,20 +67,16 @@ def _transform(step: Step, *parts: Matrix) -> Matrix:
 class StageRunner:
     def __init__(
         self,
-        backend: Backend,
-        folder: Folder,
-        interruption: Interruption,
+        session: Session,
         forced: set[str],
         groups: list[list[str]],
-        deadline: float | None = None,
         eval_timeout: float | None = None,
         starting: Callable[[str], None] = lambda name: None,
     ) -> None:
-        """`run` raises OutOfTime at the `deadline`. `starting` is told each stage's name."""
-        self._deadline, self._eval_timeout, self._starting = deadline, eval_timeout, starting
+        """`run` raises OutOfTime at the session's deadline. `starting` is told each stage's name."""
+        self._session, self._eval_timeout, self._starting = session, eval_timeout, starting
         self.survivors: list[str] = []  # the columns after the last stage that ended, forks' branches aside
-        self._backend, self._pool = backend, backend.pool
-        self._folder, self._interruption = folder, interruption
+        self._pool, self._folder = session.backend.pool, session.folder
         self._forced, self._groups = forced, groups
         self._steps: dict[str, tuple[Step, list[str]]] = {}
         self._runs: dict[str, Stage] = {}
@@ -135,7 +129,7 @@ class StageRunner:
             dropped = flow.dropped
             if changes_rows(step.transformer):
                 task = FindBags(step.transformer, flow.data, flow.matrix)
-                firsts = await_task(self._pool, task, self._interruption, name)[0]
+                firsts = self._session.until(None).run(task, name)[0]
                 rows = replace(flow.data, X=np.empty((flow.data.n_rows, 0))).rows(firsts)
                 flow = replace(flow, data=replace(rows, X=flow.data.X))
         return self._apply(step, [flow], path, name, seconds, columns, dropped)
@@ -145,13 +139,18 @@ class StageRunner:
         forced = sorted(place[name] for name in self._forced if name in place)
         groups = [[place[name] for name in group if name in place] for group in self._groups]
         task = FitStage(
-            transformer, flow.data, flow.matrix, forced, groups, self._backend.threads_for_one_of(rivals)
+            transformer,
+            flow.data,
+            flow.matrix,
+            forced,
+            groups,
+            self._session.backend.threads_for_one_of(rivals),
         )
-        name, deadline = stage_name(transformer), self._deadline
+        name, deadline = stage_name(transformer), self._session.budget.deadline
         if self._eval_timeout and any(hasattr(part, "predict") for part in parts_of(transformer)[1:]):
             deadline = min(deadline or np.inf, time.monotonic() + _EVALUATIONS_A_STAGE * self._eval_timeout)
         self._starting(name)
-        return await_task(self._pool, task, self._interruption, f"the stage {name}", deadline, (transformer,))
+        return self._session.until(deadline).run(task, f"the stage {name}", (transformer,))
 
     def _fork(self, union: FeatureUnion, flow: Flow, path: str, rivals: int) -> Flow:
         branches = _children(union)
@@ -202,7 +201,7 @@ class StageRunner:
         )
         matrix = self._pool.derive(_transform, shared_step, *(one.matrix for one in inputs))
         if isinstance(step, Map):
-            head = await_task(self._pool, Inspect(matrix), self._interruption, f"the stage {name}")[0]
+            head = self._session.until(None).run(Inspect(matrix), f"the stage {name}")[0]
             seconds += time.perf_counter() - started
         else:
             head = step.transform(*(one.data.X for one in inputs))

@@ -12,6 +12,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from featsift.data.dataset import Dataset
+from featsift.data.folds import folds_among
 from featsift.data.matrix import refuse_infinities
 from featsift.data.ragged import Ragged
 from featsift.data.sampling import weighted_rows
@@ -22,7 +23,6 @@ from featsift.rankers import RANKERS
 from featsift.rankers.protocol import Context
 from featsift.scorers.general import GeneralScorer
 from featsift.scorers.protocol import Subsets
-from featsift.workflow.sampled import folds_among
 
 _FEWEST_ROWS, _FEW_ROWS, _MANY_ROWS = 40, 500, 20_000
 _FEWEST_BOOSTED_ROWS, _MOST_NEIGHBOUR_ROWS = 1000, 5000

@@ -1,7 +1,4 @@
-"""The plan behind strategy="auto": stages and a strategy, from the table's shape and the model's class.
-
-docs/choosing.md gives the reason for each rule. Timing, budgets and workers have no say in it.
-"""
+"""The plan of a run: its stages and its strategy, as the user gave them or as the rules of `auto` say."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,10 +13,7 @@ from featsift.scorers.choice import model_traits
 from featsift.strategies import STRATEGIES
 from featsift.strategies.protocol import Strategy
 from featsift.strategies.space import SearchSpace
-from featsift.workflow.auto.evidence_plan import plan_for_evidence
-from featsift.workflow.auto.general_plan import general_plan
-from featsift.workflow.auto.situation import Method, Situation
-from featsift.workflow.auto.tall_plan import plan_for_costly_model
+from featsift.workflow.auto.rules import Method, Situation, steps_for
 from featsift.workflow.config import SearchConfig
 
 
@@ -54,15 +48,12 @@ def make_plan(config: SearchConfig, data: Dataset, validation: CrossValidation, 
         space,
         *model_traits(validation.estimator, data),
         config.racing,
-        validation,
+        validation.estimator,
         may_widen=config.stages is not None,
         sized=config.n_features is not None or config.tolerance is not None,
         fdr=config.fdr,
     )
-    if data.task == "unsupervised":  # every ranker of the plans needs a target
-        return Plan(config.stages, STRATEGIES.create("forward"), ["--strategy", "forward"])
-    special = plan_for_evidence(situation) or plan_for_costly_model(situation)
-    stages, (name, settings), max_rows = special or general_plan(situation)
+    stages, (name, settings), max_rows = steps_for(situation)
     words = [word for stage in stages for word in ("--stage", "+".join(map(_spelt, stage)))]
     words += [
         "--strategy",

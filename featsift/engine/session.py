@@ -1,0 +1,69 @@
+"""What the work of a run shares: the workers, the folder for its journals, and the budget."""
+
+from concurrent.futures import wait
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from featsift.engine.backends.backend import Backend
+from featsift.engine.backends.pool import Shared, Task, Worker, WorkerLost
+from featsift.engine.budget import Budget
+from featsift.engine.dispatch import Dispatcher, Work
+from featsift.engine.worker import Job
+from featsift.errors import RunError
+from featsift.scorers.protocol import Subsets
+from featsift.store.folder import Folder
+from featsift.store.journal import Journal
+
+
+@dataclass(frozen=True)
+class _Shipped:
+    """A task that went ahead through `Pool.share`, which knows how to send a user's own classes."""
+
+    task: Shared
+
+    def run(self, worker: Worker) -> Any:
+        return self.task.get().run(worker)
+
+
+class OutOfTime(Exception):
+    """A task was abandoned at its deadline."""
+
+
+@dataclass(frozen=True)
+class Session:
+    backend: Backend
+    folder: Folder
+    budget: Budget = field(default_factory=Budget)
+
+    def until(self, deadline: float | None, max_evals: int | None = None) -> Self:
+        return replace(self, budget=Budget(max_evals, deadline, self.budget.interruption))
+
+    def journal(self, name: str) -> closing[Journal]:
+        return closing(Journal(self.folder.path / name, self.folder.durable))
+
+    def score(self, job: Job, batches: list[Subsets], journal: str) -> list[Work]:
+        """Subsets outside a search. Those that the budget did not reach are not `done`."""
+        works = [Work(batch, np.arange(len(batch))) for batch in batches]
+        with self.journal(journal) as record:
+            Dispatcher(job, self.backend, record, lambda _: self.budget.over() is not None).score(works)
+        return works
+
+    def run(self, task: Task, what: str, ship: tuple[Any, ...] = (), attempts: int = 5) -> tuple[Any, float]:
+        """One task to its end, again if its worker dies. Gives its result and its seconds.
+
+        `ship` are the user's objects in it, whose code the workers may lack.
+        """
+        pool = self.backend.pool
+        task = _Shipped(pool.share(task, ship)) if ship else task
+        for _ in range(attempts):
+            future = pool.submit(task)
+            while not wait([future], timeout=0.1).done:
+                if reason := self.budget.over():
+                    future.cancel()
+                    raise KeyboardInterrupt if reason == "interrupted" else OutOfTime(what)
+            with suppress(WorkerLost):
+                return future.result()
+        raise RunError(f"Workers died {attempts} times on {what}, which probably crashes its process.")
