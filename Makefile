@@ -3,14 +3,19 @@ BIN := .venv/bin
 # uv installs no bytecode, so without this every process would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint
+.PHONY: demo quick test lint
 
 demo: .venv/installed
 	$(BIN)/featsift demo
 
 # Idle OpenMP threads sleep: by default they spin, on the core that the other test process needs.
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+
 test: .venv/installed-dev
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder --durations 15
+	$(PYTEST) --durations 15
+
+quick: .venv/installed-dev
+	$(PYTEST) -m "not slow"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -20,7 +20,7 @@ QUERIES, FEATURES, NEIGHBOURS = 50, 40, 5
 
 
 def fit(X, y, strategy="fuse", **settings):
-    search = FeatureSearch(strategy=strategy, n_features=20, **settings).fit(X, y)
+    search = FeatureSearch("knn", strategy, n_features=20, **settings).fit(X, y)
     return search, search._selection.result.search_seconds
 
 

@@ -10,7 +10,7 @@ from featsift import FeatureSearch
 
 ROWS, COLUMNS = 2000, 200
 SEARCHES = {
-    "fuse": {"strategy": "fuse", "max_evals": 50_000},
+    "fuse": {"strategy": "fuse", "estimator": "knn", "max_evals": 50_000},
     "forward-logistic": {"strategy": "forward", "estimator": "logistic"},
     "forward-knn": {"strategy": "forward", "estimator": "knn"},
     "auto": {},

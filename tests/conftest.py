@@ -25,7 +25,34 @@ FIRST = [
 ]
 
 
+# `make quick` leaves out these, and the tests that ask for the public data or a browser.
+SLOW = (
+    "engine/test_hosts.py",
+    "engine/test_cluster.py",
+    "engine/test_private_ray.py",
+    "engine/test_resume_after_signals.py",
+    "examples/",
+    "test_docs.py",
+    "cli/test_leaving.py",
+    "cli/test_sudden_ends.py",
+    "cli/test_select.py::test_import_and_help_load_nothing_heavy",
+    "cli/test_streaming.py::test_ray_data",
+    "engine/test_deployment.py::test_nodes_install",
+    "engine/test_ray_pool.py::test_stray_workers",
+    "io/test_limits.py::test_a_table_too_large_for_a_capped_process",
+    "io/test_table.py::test_the_options_import_nothing_heavy",
+    "released/test_format_2.py::test_a_pickle_loads_where",
+    "report/test_page.py::test_nothing_heavy",
+)
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m looks at the marks
 def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.removeprefix("tests/").startswith(SLOW) or {"shared_data", "browser"} & set(
+            item.fixturenames
+        ):
+            item.add_marker(pytest.mark.slow)
     places = {Path(__file__).parent / name: place for place, name in enumerate(FIRST)}
     items.sort(key=lambda item: places.get(item.path, len(places)))
 

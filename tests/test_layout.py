@@ -8,7 +8,8 @@ import featsift
 ROOT = Path(featsift.__file__).parent
 SOURCES = {path.relative_to(ROOT): path.read_text(encoding="utf-8") for path in ROOT.rglob("*.py")}
 KIND_OF_TARGET = re.compile(
-    r"(?<!for )\btask (==|!=|in |not in )|(==|!=) \(?[\w.]*\btask\b|isinstance\([^)]*Target\b|type\([\w.]*target\) (not )?in"
+    r"(?<!for )\btask (==|!=|in |not in )|(==|!=) \(?[\w.]*\btask\b|isinstance\([^)]*Target\b"
+    r"|type\([\w.]*target\) (not )?in"
     r"|\b(classes|strata) is (not )?None|(if|and|or|not) len\([\w.]*classes\)(:|\)|$| else)|estimator_type =="
 )
 

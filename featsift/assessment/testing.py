@@ -12,7 +12,7 @@ from featsift.assessment.fold_result import FEATURELESS, FORCED, OWN, FoldResult
 from featsift.data.dataset import Dataset
 from featsift.data.matrix import take_rows
 from featsift.data.target import Outputs, Target
-from featsift.engine.backends.pool import Shared, Worker
+from featsift.engine.backends.pool import Shared
 from featsift.engine.session import OutOfTime
 from featsift.errors import InputError, one_line
 from featsift.models.cross_validation import CrossValidation
@@ -75,7 +75,7 @@ def or_its_error(test: Callable[[], Tested]) -> Tested:
 
 @dataclass(frozen=True)
 class FitAndTest:
-    """A worker's task: one model on one split of a table that is in memory."""
+    """For a worker: one model on one split of a table that is in memory."""
 
     table: Shared
     target: Target
@@ -85,7 +85,7 @@ class FitAndTest:
     stages: Callable[[Dataset], tuple[Dataset, np.ndarray]] | None
     needs: Needs
 
-    def run(self, worker: Worker) -> Tested:
+    def __call__(self) -> Tested:
         data, (train, test) = replace(self.table.get(), target=self.target), self.validation.folds[0]
         n_rows, origins = data.n_rows, np.arange(data.n_rows)
         if self.stages:

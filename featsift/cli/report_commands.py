@@ -13,7 +13,8 @@ from featsift.cli.option_sets import (
     RunArgument,
     Table,
     Trust,
-    option,
+    of_output,
+    of_search,
 )
 from featsift.cli.request import Request, refuse_uri, typed_words
 from featsift.errors import InputError, suggestion
@@ -29,12 +30,12 @@ def compare(
     source: Table,
     model: Model,
     where: Place,
-    method: Annotated[list[str] | None, option("Search", "NAME", _METHOD_HELP)] = None,
+    method: Annotated[list[str] | None, of_search("NAME", _METHOD_HELP)] = None,
     n_features: NFeatures = None,
     max_features: MaxFeatures = None,
     max_evals: MaxEvals = None,
     out: Annotated[
-        str | None, option("Output", "PATH", "The page with the plots: an .html file, or its folder.")
+        str | None, of_output("PATH", "The page with the plots: an .html file, or its folder.")
     ] = None,
     as_json: AsJson = False,
 ) -> str:

@@ -21,6 +21,10 @@ from featsift.cli.option_sets import (
     Set,
     Table,
     Trust,
+    of_budget,
+    of_model,
+    of_output,
+    of_search,
     option,
 )
 from featsift.cli.request import Request, refuse_uri, typed_words
@@ -32,64 +36,48 @@ def select(
     source: Table,
     model: Model,
     where: Place,
-    strategy: Annotated[str, option("Search", "NAME", "How to search; see `featsift methods`.")] = "auto",
+    strategy: Annotated[str, of_search("NAME", "How to search; see `featsift methods`.")] = "auto",
     settings: Set = None,
     stage: Annotated[
         list[str] | None,
-        option("Search", "NAME:KEY=VALUE", "A ranker or reducer to run first; + forks. Repeatable."),
+        of_search("NAME:KEY=VALUE", "A ranker or reducer to run first; + forks. Repeatable."),
     ] = None,
     n_features: NFeatures = None,
     max_features: MaxFeatures = None,
     tolerance: Annotated[
-        float | None, option("Search", "X", "The fewest features that score within X of all of them.", min=0)
+        float | None, of_search("X", "The fewest features that score within X of all of them.", min=0)
     ] = None,
     feature_groups: Annotated[
-        str | None, option("Search", "FILE", "Lines of column,group: a group is in or out whole.")
+        str | None, of_search("FILE", "Lines of column,group: a group is in or out whole.")
     ] = None,
-    bands: Annotated[
-        int | None, option("Search", "WIDTH", "Group each run of neighbouring columns.", min=1)
-    ] = None,
+    bands: Annotated[int | None, of_search("WIDTH", "Group each run of neighbouring columns.", min=1)] = None,
     fdr: Annotated[
-        float | None,
-        option("Search", "Q", "Instead of a size: the columns that pass this false discovery rate."),
+        float | None, of_search("Q", "Instead of a size: the columns that pass this false discovery rate.")
     ] = None,
-    costs: Annotated[str | None, option("Search", "FILE", "Lines of column,cost or group,cost.")] = None,
-    max_cost: Annotated[
-        float | None, option("Search", "X", "The most that the answer may cost.", min=0)
-    ] = None,
-    max_rows: Annotated[
-        int | None, option("Budget", "N", "Search on a stratified sample of this size.")
-    ] = None,
+    costs: Annotated[str | None, of_search("FILE", "Lines of column,cost or group,cost.")] = None,
+    max_cost: Annotated[float | None, of_search("X", "The most that the answer may cost.", min=0)] = None,
+    max_rows: Annotated[int | None, of_budget("N", "Search on a stratified sample of this size.")] = None,
     max_evals: MaxEvals = None,
     max_time: MaxTime = None,
     eval_timeout: EvalTimeout = None,
     racing: Annotated[
-        bool, option("Budget", "", "For costly models: drop weak candidates early.", "--racing")
+        bool, of_budget("", "For costly models: drop weak candidates early.", "--racing")
     ] = False,
     assess: Annotated[
-        bool, option("Model and score", "", "Get an honest score by nested cross-validation.", "--assess")
+        bool, of_model("", "Get an honest score by nested cross-validation.", "--assess")
     ] = False,
-    holdout: Annotated[
-        str | None, option("Model and score", "FILE", "Score the answer once on this file's rows.")
-    ] = None,
+    holdout: Annotated[str | None, of_model("FILE", "Score the answer once on this file's rows.")] = None,
     holdout_from: Annotated[
-        str | None,
-        option("Model and score", "TIME", "With --time: keep the rows from this time on for that score."),
+        str | None, of_model("TIME", "With --time: keep the rows from this time on for that score.")
     ] = None,
-    out: Annotated[
-        str | None, option("Output", "RUN", "The run folder; also writes its HTML report.")
-    ] = None,
+    out: Annotated[str | None, of_output("RUN", "The run folder; also writes its HTML report.")] = None,
     refit: Annotated[
-        bool, option("Output", "", "Fit the model on the answer and store it, for `predict`.", "--refit")
+        bool, of_output("", "Fit the model on the answer and store it, for `predict`.", "--refit")
     ] = False,
     config: Annotated[
         str | None,
-        option(
-            "Search",
-            "FILE",
-            "A TOML file of options. Those given here win.",
-            callback=read_config,
-            is_eager=True,
+        of_search(
+            "FILE", "A TOML file of options. Those given here win.", callback=read_config, is_eager=True
         ),
     ] = None,
     as_json: AsJson = False,
@@ -123,7 +111,7 @@ def resume(
     max_time: MaxTime = None,
     eval_timeout: EvalTimeout = None,
     data: Annotated[str | None, option("Table", "FILE", "Where the table is now, if it has moved.")] = None,
-    refit: Annotated[bool, option("Output", "", "Also fit and store the final model.", "--refit")] = False,
+    refit: Annotated[bool, of_output("", "Also fit and store the final model.", "--refit")] = False,
     trust: Trust = False,
     as_json: AsJson = False,
 ) -> str:

@@ -6,19 +6,26 @@ from typing import Annotated
 
 import typer
 
-from featsift.cli.option_sets import AsJson, NFeatures, Place, RunArgument, Set, Table, Trust, option
+from featsift.cli.option_sets import (
+    AsJson,
+    NFeatures,
+    Place,
+    RunArgument,
+    Set,
+    Table,
+    Trust,
+    of_output,
+    of_place,
+    of_search,
+)
 from featsift.printing import printable
 
-Method = Annotated[str, option("Search", "NAME", "A name from `featsift methods`.")]
-OutFile = Annotated[
-    str, option("Output", "FILE", "The table to write: .csv, .tsv, .parquet, .feather or .xlsx.")
-]
-Keep = Annotated[
-    list[str] | None, option("Output", "COL", "Copy this column too, such as an ID. Repeatable.")
-]
+Method = Annotated[str, of_search("NAME", "A name from `featsift methods`.")]
+OutFile = Annotated[str, of_output("FILE", "The table to write: .csv, .tsv, .parquet, .feather or .xlsx.")]
+Keep = Annotated[list[str] | None, of_output("COL", "Copy this column too, such as an ID. Repeatable.")]
 NewTable = Annotated[str, typer.Argument(help="A table with the columns that the run uses, in any order.")]
 Address = Annotated[
-    str | None, option("Where", "ADDR", "Stream a Parquet table on this Ray cluster: HOST:PORT or auto.")
+    str | None, of_place("ADDR", "Stream a Parquet table on this Ray cluster: HOST:PORT or auto.")
 ]
 
 _MOST_SHOWN = 30
@@ -43,7 +50,7 @@ def reduce(
     source: Table,
     method: Method,
     out: OutFile,
-    components: Annotated[int | None, option("Search", "K", "How many features to make.", min=1)] = None,
+    components: Annotated[int | None, of_search("K", "How many features to make.", min=1)] = None,
     settings: Set = None,
     keep: Keep = None,
 ) -> str:

@@ -3,7 +3,8 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,31 +16,17 @@ from featsift.cli.command import say
 from featsift.cli.option_sets import Where
 from featsift.cli.preparing import own_directory, read_table, source_of, stored_request
 from featsift.cli.progress import showing_progress
-from featsift.data.dataset import Dataset
 from featsift.engine.backends.backend import Backend, check_backend
-from featsift.engine.backends.pool import Shared
 from featsift.engine.session import Session
-from featsift.engine.worker import Worker
 from featsift.errors import listing
 from featsift.io.source import TableSource
 from featsift.io.table import Table, load_features
 from featsift.io.writing import check_output, write_table
 from featsift.printing import printable
-from featsift.rankers.ranker import Ranker
 from featsift.report.words import counted
 from featsift.store.run_folder import RunFolder
 from featsift.store.trust import is_within
 from featsift.workflow.applying import Replay, joined_frames, named_frame
-
-
-@dataclass(frozen=True)
-class _Rank:
-    ranker: Ranker
-    data: Shared
-
-    def run(self, worker: Worker) -> Ranker:
-        data: Dataset = self.data.get()
-        return self.ranker.fit_dataset(data)
 
 
 def _read_aloud(source: TableSource, need_target: bool) -> Table:
@@ -61,7 +48,7 @@ def rank_table(source: TableSource, where: Where, method: str, settings: Sequenc
     ranker.check_dataset(data)
     with Backend(where.backend, where.address, where.jobs) as backend, showing_progress() as display:
         display.phase("Ranking")
-        ranker = Session(backend, RunFolder(None)).run(_Rank(ranker, backend.pool.share(data)), method)[0]
+        ranker = Session(backend, RunFolder(None)).run(partial(ranker.fit_dataset, data), method)[0]
     ranking = [data.names[column] for column in np.argsort(ranker.ranking_)]
     scores = dict(zip(data.names, ranker.scores_.tolist(), strict=True))
     content = {"ranking": ranking, "scores": scores, "rows": data.n_rows, "features": data.n_features}

@@ -1,5 +1,6 @@
 """What the work of a run shares: the workers, the folder for its journals, and the budget."""
 
+from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from featsift.engine.backends.backend import Backend
-from featsift.engine.backends.pool import Shared, Task, Worker, WorkerLost
+from featsift.engine.backends.pool import Shared, Worker, WorkerLost
 from featsift.engine.budget import Budget
 from featsift.engine.dispatch import Dispatcher, Work
 from featsift.engine.worker import Job
@@ -19,13 +20,13 @@ from featsift.store.journal import Journal
 
 
 @dataclass(frozen=True)
-class _Shipped:
-    """A task that went ahead through `Pool.share`, which knows how to send a user's own classes."""
+class _Call:
+    """A function and its arguments, which went ahead through `Pool.share`: that can send a user's own classes."""
 
-    task: Shared
+    call: Shared
 
     def run(self, worker: Worker) -> Any:
-        return self.task.get().run(worker)
+        return self.call.get()()
 
 
 class OutOfTime(Exception):
@@ -51,13 +52,15 @@ class Session:
             Dispatcher(job, self.backend, record, lambda _: self.budget.over() is not None).score(works)
         return works
 
-    def run(self, task: Task, what: str, ship: tuple[Any, ...] = (), attempts: int = 5) -> tuple[Any, float]:
-        """One task to its end, again if its worker dies. Gives its result and its seconds.
+    def run(
+        self, call: Callable[[], Any], what: str, ship: tuple[Any, ...] = (), attempts: int = 5
+    ) -> tuple[Any, float]:
+        """On a worker, and again if that dies. Gives the result and its seconds.
 
-        `ship` are the user's objects in it, whose code the workers may lack.
+        `ship` are the user's objects in the call, whose code the workers may lack.
         """
         pool = self.backend.pool
-        task = _Shipped(pool.share(task, ship)) if ship else task
+        task = _Call(pool.share(call, ship))
         for _ in range(attempts):
             future = pool.submit(task)
             while not wait([future], timeout=0.1).done:

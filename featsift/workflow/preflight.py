@@ -2,8 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from featsift.data.dataset import Dataset
 from featsift.data.leaks import leaking_columns
 from featsift.data.matrix import columns_not_finite, is_text
 from featsift.data.sampling import even_sample
-from featsift.engine.worker import Job, Worker, watchdog
+from featsift.engine.worker import Job, watchdog
 from featsift.errors import InputError, listing, one_line
 from featsift.models.adapters.column_settings import column_settings, narrowed_settings
 from featsift.models.adapters.columns_seen import NothingToLearnFrom, Seen
@@ -40,29 +40,22 @@ _MOST_CULPRITS = 9
 _FEWEST_FAILURES = 3
 
 
-@dataclass(frozen=True)
-class ModelCheck:
-    """A task for a worker. It gives the reason why the search must not start, or None."""
-
-    job: Job
-
-    def run(self, worker: Worker) -> str | None:
-        job = self.job
-        if job.matrix is not None:
-            job = _sampled(replace(job, data=replace(job.data, X=job.matrix.get())))
-        with config_context(**job.config):
-            try:
-                return _Diagnosis(job).verdict()
-            except InputError as error:  # ours, about a setting
-                return str(error)
+def _check(job: Job) -> str | None:
+    if job.matrix is not None:
+        job = _sampled(replace(job, data=replace(job.data, X=job.matrix.get())))
+    with config_context(**job.config):
+        try:
+            return _Diagnosis(job).verdict()
+        except InputError as error:  # ours, about a setting
+            return str(error)
 
 
-def model_check(job: Job) -> ModelCheck | None:
-    """None where a compiled scorer is sure to take every column."""
+def model_check(job: Job) -> Callable[[], str | None] | None:
+    """A worker's call, which gives the reason why the search must not start. None if a compiled scorer is sure."""
     compiled = job.scorer.compiled
     if compiled is not None and (compiled.encodes or not len(_unusual_columns(job.data))):
         return None
-    return ModelCheck(job if job.matrix is not None else _sampled(job))
+    return partial(_check, job if job.matrix is not None else _sampled(job))
 
 
 def _sampled(job: Job) -> Job:

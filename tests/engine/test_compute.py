@@ -15,6 +15,7 @@ from sklearn.model_selection import KFold
 from featsift import FeatureSearch
 from featsift.data.ragged import Ragged
 from featsift.engine import search as engine
+from featsift.engine.budget import Budget
 from featsift.engine.dispatch import Work
 from featsift.scorers.protocol import Effort, Subsets
 from featsift.store.journal import request_key
@@ -204,7 +205,7 @@ def test_a_stop_comes_between_items_and_a_resume_does_only_the_rest(tmp_path, mo
             stopped.set()
 
     stopped = threading.Event()
-    monkeypatch.setattr(engine.Budget, "over", lambda *_, **__: "max_time" if late.is_set() else None)
+    monkeypatch.setattr(Budget, "over", lambda *_, **__: "max_time" if late.is_set() else None)
     assert fit(scripted(script), n_jobs=1, run_dir=tmp_path).stop_reason_ == "max_time"
     assert calls == list(range(6))
     assert fit(scripted(script), n_jobs=1, run_dir=tmp_path).stop_reason_ == "finished"

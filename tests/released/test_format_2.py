@@ -75,6 +75,14 @@ def test_a_killed_search_goes_on_with_the_model_that_it_began_with():
     assert read("run/result.json")["replayed"] == expected["replayed"] > 0
 
 
+def test_the_model_that_a_run_got_by_default_may_be_named():
+    expected = copy_run("forward-killed", FORMAT_2)
+    run = read("run/run.json")
+    run["request"]["model"]["model"] = "knn"
+    Path("run/run.json").write_text(json.dumps({key: one for key, one in run.items() if key != "checksum"}))
+    assert_holds(featsift("resume run --backend threads --json"), expected["resumed"])
+
+
 def test_outer_folds_that_are_done_again_take_that_model_too():
     expected = copy_run("unnamed-model", FORMAT_2)
     for path in Path("run/outer").rglob("*.*"):

@@ -131,3 +131,13 @@ def test_folds_that_an_earlier_release_stored_give_an_interval_and_no_prediction
     found = featsift("resume run --json")
     assert found["held_out_interval"][0] < found["held_out_score"] < found["held_out_interval"][1]
     assert not (tmp_path / "run/predictions.parquet").exists()
+
+
+def test_a_survival_model_that_predicts_a_time_is_held_out_by_its_risk():
+    ridge = pytest.importorskip("sksurv.linear_model").IPCRidge()
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3))
+    y = survival_values(rng.random(200) < 0.8, np.exp(X[:, 1] + 0.3 * rng.normal(size=200)))
+    held_out = assess(search(ridge, scoring="concordance"), X, y, cv=3)
+    assert held_out.score > 0.85
+    assert np.corrcoef(held_out.predictions["risk"], X[:, 1])[0, 1] < -0.5

@@ -10,7 +10,7 @@ import pandas as pd
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.data.matrix import Matrix, as_matrix, take_rows
-from featsift.engine.backends.pool import Shared, Worker
+from featsift.engine.backends.pool import Shared
 from featsift.engine.stages.fitted import Keep, Map, changes_rows
 from featsift.errors import InputError, listing
 from featsift.models.adapters.estimators import fresh_copy
@@ -36,7 +36,7 @@ class FitStage:
     groups: list[list[int]]
     n_jobs: int
 
-    def run(self, worker: Worker) -> Keep | Map:
+    def __call__(self) -> Keep | Map:
         data, transformer = replace(self.data, X=self.matrix.get()), fresh_copy(self.transformer)
         try:
             if hasattr(transformer, "fit_dataset"):
@@ -90,30 +90,17 @@ class FitStage:
         return Map(transformer, names + lost, carried)
 
 
-@dataclass(frozen=True)
-class Inspect:
+def head_at(matrix: Shared) -> Matrix:
     """What the driver needs to know of a stage's output, without fetching it."""
-
-    matrix: Shared
-
-    def run(self, worker: Worker) -> Matrix:
-        return head_of(self.matrix.get())
+    return head_of(matrix.get())
 
 
-@dataclass(frozen=True)
-class FindBags:
-    transformer: Any
-    data: Dataset
-    matrix: Shared
-
-    def run(self, worker: Worker) -> np.ndarray:
-        """The first row of each bag."""
-        X = self.matrix.get()
-        firsts = self.transformer.bags(X)[1]
-        bag_of = bag_numbers(self.transformer, X, self.data.names)
-        if (self.data.y != self.data.y[firsts][bag_of]).any():
-            raise InputError("The rows of one bag have different targets. Give each key a single outcome.")
-        return firsts
+def first_rows_of_bags(transformer: Any, data: Dataset, matrix: Shared) -> np.ndarray:
+    X = matrix.get()
+    firsts = transformer.bags(X)[1]
+    if (data.y != data.y[firsts][bag_numbers(transformer, X, data.names)]).any():
+        raise InputError("The rows of one bag have different targets. Give each key a single outcome.")
+    return firsts
 
 
 def bag_numbers(transformer: Any, X: Matrix, names: tuple[str, ...]) -> np.ndarray:

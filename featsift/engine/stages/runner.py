@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +13,10 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from featsift.data.dataset import Dataset
-from featsift.data.matrix import Matrix
 from featsift.engine.backends.pool import Local, Shared
 from featsift.engine.session import Session
 from featsift.engine.stages.fitted import FittedStages, Join, Keep, Map, Step, changes_rows
-from featsift.engine.stages.fitting import FindBags, FitStage, Inspect, head_of, stage_name
+from featsift.engine.stages.fitting import FitStage, first_rows_of_bags, head_at, head_of, stage_name
 from featsift.engine.stages.storing import load_step, recall_step, store_step
 from featsift.errors import InputError
 from featsift.models.adapters.estimators import parts_of
@@ -58,10 +58,6 @@ def _children(node: Pipeline | FeatureUnion) -> list[tuple[str, Any]]:
         if isinstance(node, Pipeline)
         else [one for one in node.transformer_list if one[1] != "drop"]
     )
-
-
-def _transform(step: Step, *parts: Matrix) -> Matrix:
-    return step.transform(*parts)
 
 
 class StageRunner:
@@ -128,7 +124,7 @@ class StageRunner:
             ]
             dropped = flow.dropped
             if changes_rows(step.transformer):
-                task = FindBags(step.transformer, flow.data, flow.matrix)
+                task = partial(first_rows_of_bags, step.transformer, flow.data, flow.matrix)
                 firsts = self._session.until(None).run(task, name)[0]
                 rows = replace(flow.data, X=np.empty((flow.data.n_rows, 0))).rows(firsts)
                 flow = replace(flow, data=replace(rows, X=flow.data.X))
@@ -199,9 +195,9 @@ class StageRunner:
         shared_step = (
             self._pool.share(step, ship=(step.transformer,)) if isinstance(step, Map) else Local(step)
         )
-        matrix = self._pool.derive(_transform, shared_step, *(one.matrix for one in inputs))
+        matrix = self._pool.derive(type(step).transform, shared_step, *(one.matrix for one in inputs))
         if isinstance(step, Map):
-            head = self._session.until(None).run(Inspect(matrix), f"the stage {name}")[0]
+            head = self._session.until(None).run(partial(head_at, matrix), f"the stage {name}")[0]
             seconds += time.perf_counter() - started
         else:
             head = step.transform(*(one.data.X for one in inputs))

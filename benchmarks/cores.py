@@ -1,0 +1,57 @@
+"""Two workers beside one, on threads: for one costly subset, for an assessment, and for the default.
+
+python -m benchmarks.cores DATA [PART]...
+"""
+
+from functools import partial
+
+from benchmarks.common import load, run, seconds
+from benchmarks.tall import lightgbm, tall_set
+from featsift import FeatureSearch, assess
+from featsift.strategies import NestedSubsets
+
+PAIRS = 3
+
+
+def beside_one(label, work):
+    """`work` takes the number of workers, and gives its answer. The runs take turns, after one to load kernels."""
+    work(2)
+    runs = [[seconds(partial(work, n_jobs)) for n_jobs in (1, 2)] for _ in range(PAIRS)]
+    one, two = (min(pair[side][0] for pair in runs) for side in (0, 1))
+    same = all(answer == runs[0][0][1] for pair in runs for _, answer in pair)
+    answers = "one answer" if same else "DIFFERENT ANSWERS"
+    print(
+        f"{label}: {one:.2f} s with one worker, {two:.2f} s with two: {one / two:.2f} times; {answers}",
+        flush=True,
+    )
+
+
+def answer(X, y, model, *strategy, **settings):
+    search = FeatureSearch(model, *strategy, backend="threads", random_state=0, **settings).fit(X, y)
+    return search.get_support(indices=True).tolist(), search.score_
+
+
+def subset(folder):
+    """Every column is included, so there is one subset to score."""
+    X, y = tall_set(folder, "nhanes")[:2]
+    options = {"include": list(X.columns[1:]), "n_features": X.shape[1], "cv": 4}
+    only = NestedSubsets(ranking=[X.columns[0]])
+    beside_one(
+        "One LightGBM subset, four folds", lambda n: answer(X, y, lightgbm(True), only, n_jobs=n, **options)
+    )
+
+
+def assessment(folder):
+    X, y = load(folder, "arcene_train", "arcene_valid")
+    beside_one("Assessing the default on Arcene", lambda n: assess(FeatureSearch(n_jobs=n), X, y).fold_scores)
+
+
+def default(folder):
+    X, y = tall_set(folder, "nhanes")[:2]
+    for size in (10, None):
+        work = partial(answer, X, y, lightgbm(True), n_features=size, scoring="neg_log_loss")
+        beside_one(f"The default with LightGBM on NHANES, n_features={size}", lambda n: work(n_jobs=n))  # noqa: B023
+
+
+if __name__ == "__main__":
+    run(__doc__, {"subset": subset, "assessment": assessment, "default": default})
