@@ -27,10 +27,9 @@ from featsift.engine.backends.ray_session import ray_session
 from featsift.engine.worker import ItemTask
 from featsift.store.result import Result
 from featsift.strategies import FUSE
-from featsift.strategies.fuse import schedule, strategy
+from featsift.strategies.fuse import rounds, strategy
 from featsift.strategies.fuse.outputs import effect_scores
-from featsift.strategies.fuse.rounds import Game, Round
-from featsift.strategies.fuse.summary import Summary
+from featsift.strategies.fuse.rounds import Game, Round, Summary
 from featsift.strategies.fuse.tree import new_rave
 from featsift.strategies.protocol import WorkContext
 from featsift.strategies.space import make_space
@@ -108,7 +107,7 @@ def driver_seconds(X: np.ndarray, y: np.ndarray, n_trees: int, length: int, n_ro
     with (
         patch.object(RayPool, "submit", submit),
         patch.object(strategy, "effect_scores", fit_effects),
-        patch.object(schedule, "round_lengths", lambda *_: repeat(length)),
+        patch.object(rounds, "round_lengths", lambda *_: repeat(length)),
     ):
         on_ray(X, y, FUSE(n_trees=n_trees), n_rounds * length, 2)
     return (clock[1] - clock[0]) / n_rounds
@@ -135,7 +134,7 @@ def fuse_limit(folder: Path) -> None:
 
 def fuse_actors(folder: Path, count: int = 32, cycles: int = 10) -> None:
     (X, y), n_trees = load(folder, "madelon_train"), 2 * count
-    lengths = list(islice(schedule.round_lengths(n_trees, None), cycles))
+    lengths = list(islice(rounds.round_lengths(n_trees, None), cycles))
     recording = record(X, y, sorted(set(lengths)), 3, True)
     with playing_back(recording, sleeps=True):
         result = on_ray(X, y, FUSE(n_trees=n_trees), n_trees * sum(lengths), count)

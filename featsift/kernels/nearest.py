@@ -7,22 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from featsift.kernels import simd
 from featsift.kernels.jit import inner_kernel, kernel
-from featsift.kernels.simd import (
-    FLOATS,
-    at_most,
-    bits_of_double,
-    count_bits,
-    double_from_bits,
-    greater,
-    lesser,
-    load,
-    load_splat,
-    lowest_bit,
-    multiply_add,
-    splat,
-    store,
-)
+from featsift.kernels.simd import FLOATS
 
 # 5 queries by 2 vectors of references: ten accumulators fill the multipliers and fit in 16 registers.
 QUERIES = 5
@@ -74,41 +61,45 @@ def pack_references(
     n_tiles = (n_references + TILE - 1) // TILE
     for row in range(len(half_norms)):
         half_norms[row] = 0.0 if row < n_references else np.inf
-    half = splat(np.float32(0.5))
+    half = simd.splat(np.float32(0.5))
     for place in range(len(columns)):
         source = columns[place] * matrix.shape[1] + first
         for tile in range(n_tiles):
             row, target = tile * TILE, (tile * len(columns) + place) * TILE
-            low, high = load(matrix, source + row), load(matrix, source + row + FLOATS)
-            store(panel, target, low)
-            store(panel, target + FLOATS, high)
-            store(half_norms, row, multiply_add(low * half, low, load(half_norms, row)))
-            store(half_norms, row + FLOATS, multiply_add(high * half, high, load(half_norms, row + FLOATS)))
+            low, high = simd.load(matrix, source + row), simd.load(matrix, source + row + FLOATS)
+            simd.store(panel, target, low)
+            simd.store(panel, target + FLOATS, high)
+            simd.store(half_norms, row, simd.multiply_add(low * half, low, simd.load(half_norms, row)))
+            simd.store(
+                half_norms,
+                row + FLOATS,
+                simd.multiply_add(high * half, high, simd.load(half_norms, row + FLOATS)),
+            )
 
 
 @inner_kernel
 def _multiply_tile(work: Workspace, n_columns: int, first: int, row: int) -> None:
     """The remoteness of TILE references from `row` on, for QUERIES queries from `first` on."""
     panel, queries, out = work.panel, work.queries, work.remoteness
-    a0 = a1 = a2 = a3 = a4 = load(work.half_norms, row)
-    b0 = b1 = b2 = b3 = b4 = load(work.half_norms, row + FLOATS)
+    a0 = a1 = a2 = a3 = a4 = simd.load(work.half_norms, row)
+    b0 = b1 = b2 = b3 = b4 = simd.load(work.half_norms, row + FLOATS)
     for place in range(n_columns):
         at, query = row * n_columns + place * TILE, first * n_columns + place * QUERIES
-        low, high = load(panel, at), load(panel, at + FLOATS)
-        value = load_splat(queries, query)
-        a0, b0 = multiply_add(value, low, a0), multiply_add(value, high, b0)
-        value = load_splat(queries, query + 1)
-        a1, b1 = multiply_add(value, low, a1), multiply_add(value, high, b1)
-        value = load_splat(queries, query + 2)
-        a2, b2 = multiply_add(value, low, a2), multiply_add(value, high, b2)
-        value = load_splat(queries, query + 3)
-        a3, b3 = multiply_add(value, low, a3), multiply_add(value, high, b3)
-        value = load_splat(queries, query + 4)
-        a4, b4 = multiply_add(value, low, a4), multiply_add(value, high, b4)
+        low, high = simd.load(panel, at), simd.load(panel, at + FLOATS)
+        value = simd.load_splat(queries, query)
+        a0, b0 = simd.multiply_add(value, low, a0), simd.multiply_add(value, high, b0)
+        value = simd.load_splat(queries, query + 1)
+        a1, b1 = simd.multiply_add(value, low, a1), simd.multiply_add(value, high, b1)
+        value = simd.load_splat(queries, query + 2)
+        a2, b2 = simd.multiply_add(value, low, a2), simd.multiply_add(value, high, b2)
+        value = simd.load_splat(queries, query + 3)
+        a3, b3 = simd.multiply_add(value, low, a3), simd.multiply_add(value, high, b3)
+        value = simd.load_splat(queries, query + 4)
+        a4, b4 = simd.multiply_add(value, low, a4), simd.multiply_add(value, high, b4)
     at = first * out.shape[1] + row
     for low, high in ((a0, b0), (a1, b1), (a2, b2), (a3, b3), (a4, b4)):
-        store(out, at, low)
-        store(out, at + FLOATS, high)
+        simd.store(out, at, low)
+        simd.store(out, at + FLOATS, high)
         at += out.shape[1]
 
 
@@ -133,22 +124,22 @@ def upper_bound(work: Workspace, query: int, k: int) -> np.float32:
     """A value that at least `k` entries do not exceed: the k-th least of the lanes' minima."""
     remoteness, minima = work.remoteness, work.minima
     width = remoteness.shape[1]
-    even = odd = splat(np.float32(np.inf))
+    even = odd = simd.splat(np.float32(np.inf))
     for row in range(0, width, CHUNK):
         at = query * width + row
-        least = lesser(
-            lesser(load(remoteness, at), load(remoteness, at + FLOATS)),
-            lesser(load(remoteness, at + 2 * FLOATS), load(remoteness, at + 3 * FLOATS)),
+        least = simd.lesser(
+            simd.lesser(simd.load(remoteness, at), simd.load(remoteness, at + FLOATS)),
+            simd.lesser(simd.load(remoteness, at + 2 * FLOATS), simd.load(remoteness, at + 3 * FLOATS)),
         )
-        store(minima, row // 4, least)
-        even, odd = odd, lesser(even, least)
-    store(minima, width // 4, even)
-    store(minima, width // 4 + FLOATS, odd)
+        simd.store(minima, row // 4, least)
+        even, odd = odd, simd.lesser(even, least)
+    simd.store(minima, width // 4, even)
+    simd.store(minima, width // 4 + FLOATS, odd)
     bound = np.float32(3e38)
     for lane in range(width // 4, width // 4 + TILE):
-        value = load_splat(minima, lane)
-        enough = count_bits(at_most(even, value) | at_most(odd, value) << FLOATS) >= k
-        bound = lesser(bound, minima[lane] if enough else bound)
+        value = simd.load_splat(minima, lane)
+        enough = simd.count_bits(simd.at_most(even, value) | simd.at_most(odd, value) << FLOATS) >= k
+        bound = simd.lesser(bound, minima[lane] if enough else bound)
     return bound
 
 
@@ -157,19 +148,19 @@ def rows_within(work: Workspace, query: int, most: np.float32) -> int:
     """Put in `work.rows`, in order, the rows that are at most so remote. It follows `upper_bound`."""
     remoteness, minima, chunks, rows = work.remoteness, work.minima, work.chunks, work.rows
     width = remoteness.shape[1]
-    bound = splat(most)
+    bound = simd.splat(most)
     n_chunks = 0
     for chunk in range(width // CHUNK):  # no branch: which chunks hold a neighbour cannot be predicted
         chunks[n_chunks] = chunk
-        n_chunks += at_most(load(minima, chunk * FLOATS), bound) != 0
+        n_chunks += simd.at_most(simd.load(minima, chunk * FLOATS), bound) != 0
     count = 0
     for index in range(n_chunks):
         start = chunks[index] * CHUNK
         hits = 0
         for part in range(0, CHUNK, FLOATS):
-            hits |= at_most(load(remoteness, query * width + start + part), bound) << part
+            hits |= simd.at_most(simd.load(remoteness, query * width + start + part), bound) << part
         while hits:
-            rows[count] = start + lowest_bit(hits)
+            rows[count] = start + simd.lowest_bit(hits)
             count += 1
             hits &= hits - 1
     return count
@@ -183,7 +174,7 @@ def tag_mask(n_rows: int) -> int:
 @kernel
 def tagged(distance: float, row: int, mask: int) -> float:
     """A distance and its row as one number, which sorts by distance and then by row."""
-    return double_from_bits(bits_of_double(distance) & ~mask | row)
+    return simd.double_from_bits(simd.bits_of_double(distance) & ~mask | row)
 
 
 @inner_kernel
@@ -191,4 +182,4 @@ def keep_least(least: np.ndarray, value: float) -> None:
     """Insert `value` into the sorted `least` and drop the greatest, without a branch."""
     for place in range(len(least)):
         held = least[place]
-        least[place], value = lesser(held, value), greater(held, value)
+        least[place], value = simd.lesser(held, value), simd.greater(held, value)

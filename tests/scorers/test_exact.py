@@ -25,12 +25,13 @@ from sklearn.utils.validation import has_fit_parameter
 from featsift.data.dataset import make_dataset
 from featsift.data.folds import make_folds
 from featsift.data.ragged import Ragged
+from featsift.data.target import ClassTarget
 from featsift.models import MODELS
 from featsift.models.cross_validation import CrossValidation
 from featsift.scorers.choice import choose_scorer
 from featsift.scorers.exact import scorer as exact_scorer
 from featsift.scorers.exact.columns import FoldView, exp_of_negative, runs_of
-from featsift.scorers.exact.model import Training
+from featsift.scorers.exact.model import FoldRows
 from featsift.scorers.exact.svc import SupportVectors
 from featsift.scorers.protocol import Subsets
 
@@ -168,7 +169,7 @@ def test_the_svm_stops_where_libsvm_stops(settings, columns):
     view = FoldView(X.T.copy(), np.zeros(7, bool), False, runs_of(np.arange(203)), 170, 203)
     subsets = Subsets(np.arange(1, X.shape[1], dtype=np.int32), Ragged.of([[0]]))
     margins, status = np.empty((1, 1, 33)), np.zeros(1, np.int8)
-    SupportVectors(model, Training(y[:170], weights, np.arange(2), "roc_auc")).predict(
+    SupportVectors(model, FoldRows(ClassTarget(y), np.arange(170), weights, "roc_auc")).predict(
         view, subsets, margins, status
     )
     expected = model.fit(X[:170], y[:170], sample_weight=weights).decision_function(X[170:])

@@ -10,8 +10,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from featsift.data.ragged import Ragged
+from featsift.data.target import ClassTarget
 from featsift.scorers.exact.columns import FoldView, runs_of
-from featsift.scorers.exact.model import Training
+from featsift.scorers.exact.model import FoldRows
 from featsift.scorers.knn import product as neighbour_product
 from featsift.scorers.knn import scan as neighbour_scan
 from featsift.scorers.knn.model import Neighbours
@@ -43,7 +44,7 @@ class Fold:
         self.y = np.arange(2 * half) % n_classes
         rng.shuffle(self.y)
         self.n_classes, n_rows = n_classes, len(self.X)
-        training = Training(self.y, np.ones(2 * half), np.arange(n_classes), "accuracy")
+        training = FoldRows(ClassTarget(self.y), np.arange(2 * half), np.ones(2 * half), "accuracy")
         self.model = Neighbours(KNeighborsClassifier(k), training)
         runs = runs_of(np.arange(n_rows))
         self.view = FoldView(self.X.T.copy(), np.zeros(width, bool), False, runs, 2 * half, n_rows, room)

@@ -9,7 +9,7 @@ from featsift.kernels.jit import kernel
 from featsift.kernels.vectors import add_scaled, copy_into, fill
 from featsift.models.cox import MOST_NEWTON_COLUMNS, PRECISION
 from featsift.scorers.exact.columns import DOUBTFUL, UNSHARED, FoldView, load_column
-from featsift.scorers.exact.model import FoldModel, Training
+from featsift.scorers.exact.model import FoldModel, FoldRows
 from featsift.scorers.protocol import Flat, Subsets
 from featsift.stats.cox_likelihood import CONVERGED, RiskSets, maximise, risk_sets
 
@@ -74,11 +74,12 @@ def _predict(
 class ProportionalHazards(FoldModel):
     n_outputs = 1
 
-    def __init__(self, estimator: Any, training: Training) -> None:
-        self._sets = risk_sets(SurvivalTarget(training.y), training.weights, estimator.ties == "efron")
+    def __init__(self, estimator: Any, training: FoldRows) -> None:
+        target = SurvivalTarget(training.target.values[training.rows])
+        self._sets = risk_sets(target, training.weights, estimator.ties == "efron")
         self._alpha = float(estimator.alpha)
         # With more columns than rows, the estimator solves a smaller problem.
-        self.most_columns = min(MOST_NEWTON_COLUMNS, 2 * len(training.y))
+        self.most_columns = min(MOST_NEWTON_COLUMNS, 2 * len(target))
 
     def predict(self, view: FoldView, subsets: Subsets, outputs: np.ndarray, status: np.ndarray) -> None:
         if len(self._sets.first):

@@ -7,11 +7,12 @@ removing one is a projection. The test rows undergo the same steps, so no coeffi
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from featsift.kernels.jit import inner_kernel, kernel
 from featsift.kernels.vectors import add_scaled, copy_into, dot, fill
 from featsift.scorers.exact.columns import DOUBTFUL, EXACT, UNSHARED, FoldView, load_column
-from featsift.scorers.exact.model import SKLEARN, FoldModel, Training
+from featsift.scorers.exact.model import SKLEARN, FoldModel, FoldRows
 from featsift.scorers.protocol import Flat, Subsets
 
 # Two more things that `_extend` can say of a column; either way it is left out.
@@ -185,11 +186,11 @@ class _Factored(FoldModel):
 class LeastSquares(_Factored):
     """LinearRegression, Ridge and RidgeClassifier."""
 
-    def __init__(self, estimator: Any, training: Training) -> None:
-        y, weights = training.y, training.weights
-        if training.classes is not None:
+    def __init__(self, estimator: Any, training: FoldRows) -> None:
+        y, weights = training.outcomes, training.weights
+        if is_classifier(estimator):
             weights = training.weights_by_class(estimator.class_weight, weighted_counts=False)
-            y = 2 * training.indicators()[int(len(training.classes) == 2) :] - 1
+            y = 2 * (y[1:] if len(y) == 2 else y) - 1
         self.n_outputs = len(y)
         means, roots = (y * weights).sum(axis=1) / weights.sum(), np.sqrt(weights)
         alpha = float(getattr(estimator, "alpha", 0.0))
@@ -207,8 +208,8 @@ class Discriminant(_Factored):
     link = "logit"
     sorts_by_class: ClassVar[bool] = True
 
-    def __init__(self, estimator: Any, training: Training) -> None:
-        starts, n_train = training.class_starts(), len(training.y)
+    def __init__(self, estimator: Any, training: FoldRows) -> None:
+        starts, n_train = training.class_starts(), len(training.rows)
         self.n_outputs = len(starts) - 1
         log_priors = np.log(np.diff(starts) / n_train)
         own_share = max(1000 * estimator.tol**2, 1e-7)

@@ -11,7 +11,7 @@ from featsift.kernels.jit import inner_kernel, kernel, vector_kernel
 from featsift.kernels.simd import greater
 from featsift.kernels.vectors import add_scaled, copy_into, dot, fill
 from featsift.scorers.exact.columns import DOUBTFUL, UNSHARED, FoldView, exp_of_negative, load_column
-from featsift.scorers.exact.model import FoldModel, Training
+from featsift.scorers.exact.model import FoldModel, FoldRows
 from featsift.scorers.protocol import Flat, Subsets
 
 _MOST_PARAMETERS = 400
@@ -197,9 +197,8 @@ def _predict(
 class Logistic(FoldModel):
     link = "logit"
 
-    def __init__(self, estimator: Any, training: Training) -> None:
-        targets = training.indicators()
-        targets = targets[1:] if len(targets) == 2 else targets
+    def __init__(self, estimator: Any, training: FoldRows) -> None:
+        targets = training.outcomes[1:] if len(training.outcomes) == 2 else training.outcomes
         self.n_outputs = len(targets)
         self.most_columns = max(_MOST_PARAMETERS // len(targets) - 1, 1)
         weights = training.weights_by_class(estimator.class_weight, weighted_counts=True)

@@ -4,8 +4,6 @@ Outputs are (subset, output, test row). For classes there is an output a class, 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -13,22 +11,10 @@ from scipy.special import expit, softmax
 from featsift.data.target import ClassTarget, RegressionTarget, SurvivalTarget
 from featsift.kernels.jit import kernel, vector_kernel
 from featsift.kernels.simd import greater
+from featsift.scorers.exact.model import FoldRows, Link
 from featsift.stats.concordance import concordances
 
-# What a classifier's outputs are. Logits are ranked as they are; log joints by their probabilities.
-Link = Literal["margin", "logit", "log-joint", "probability"]
-
-
-@dataclass(frozen=True)
-class Truth:
-    """The test rows of one fold."""
-
-    y: np.ndarray  # class numbers or survival values (rows,), or regression targets (target, rows)
-    weights: np.ndarray
-    positive: int  # the class that F1 is about
-
-
-Metric = Callable[[np.ndarray, Link, Truth], np.ndarray]
+Metric = Callable[[np.ndarray, Link, FoldRows], np.ndarray]
 
 
 @vector_kernel
@@ -95,69 +81,72 @@ def _probabilities(outputs: np.ndarray, link: Link) -> np.ndarray:
     return np.exp(outputs - (np.log1p(others / peaks) + np.log(peaks) + peak))
 
 
-def accuracy(outputs: np.ndarray, link: Link, truth: Truth) -> np.ndarray:
-    return _weight_of_hits(outputs, truth.y, truth.weights) / truth.weights.sum()
+def accuracy(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:
+    return _weight_of_hits(outputs, test.codes, test.weights) / test.weights.sum()
 
 
-def balanced_accuracy(outputs: np.ndarray, link: Link, truth: Truth) -> np.ndarray:
-    per_class = np.bincount(truth.y, truth.weights)
-    shares = truth.weights / np.where(per_class > 0, per_class, 1.0)[truth.y]
-    return _weight_of_hits(outputs, truth.y, shares) / np.count_nonzero(per_class)
+def balanced_accuracy(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:
+    per_class = np.bincount(test.codes, test.weights)
+    shares = test.weights / np.where(per_class > 0, per_class, 1.0)[test.codes]
+    return _weight_of_hits(outputs, test.codes, shares) / np.count_nonzero(per_class)
 
 
-def f1(outputs: np.ndarray, link: Link, truth: Truth) -> np.ndarray:
-    positives = truth.weights * (truth.y == truth.positive)
-    negatives = truth.weights - positives
-    found = _weight_of_hits(outputs, truth.y, positives)
-    false_alarms = negatives.sum() - _weight_of_hits(outputs, truth.y, negatives)
+def f1(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:
+    positives = test.weights * (test.codes == test.target.positive_class("f1"))
+    negatives = test.weights - positives
+    found = _weight_of_hits(outputs, test.codes, positives)
+    false_alarms = negatives.sum() - _weight_of_hits(outputs, test.codes, negatives)
     return np.divide(
         2 * found, found + false_alarms + positives.sum(), out=np.zeros(len(found)), where=found > 0
     )
 
 
-def roc_auc(outputs: np.ndarray, link: Link, truth: Truth) -> np.ndarray:
+def roc_auc(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:
     if link in ("log-joint", "probability"):
         values = np.ascontiguousarray(_probabilities(outputs, link)[:, 1])
     else:
         values = outputs[:, 0] if outputs.shape[1] == 1 else outputs[:, 1] - outputs[:, 0]
-    pairs = _ordered_pairs(values, np.argsort(values, axis=1), truth.y, truth.weights)
-    return pairs / np.bincount(truth.y, truth.weights, minlength=2).prod()
+    pairs = _ordered_pairs(values, np.argsort(values, axis=1), test.codes, test.weights)
+    return pairs / np.bincount(test.codes, test.weights, minlength=2).prod()
 
 
-def neg_log_loss(outputs: np.ndarray, link: Link, truth: Truth) -> np.ndarray:
-    right = np.take_along_axis(_probabilities(outputs, link), truth.y[None, None], axis=1)[:, 0]
+def neg_log_loss(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:
+    right = np.take_along_axis(_probabilities(outputs, link), test.codes[None, None], axis=1)[:, 0]
     epsilon = np.finfo(np.float64).eps
-    losses = np.ascontiguousarray(np.log(right.clip(epsilon, 1 - epsilon)) * truth.weights)
-    return losses.sum(axis=1) / truth.weights.sum()
+    losses = np.ascontiguousarray(np.log(right.clip(epsilon, 1 - epsilon)) * test.weights)
+    return losses.sum(axis=1) / test.weights.sum()
 
 
-def _mean_errors(outputs: np.ndarray, truth: Truth, squared: bool) -> np.ndarray:
-    return _sums_of_errors(outputs, truth.y, truth.weights, squared) / truth.weights.sum()
+def _mean_errors(outputs: np.ndarray, test: FoldRows, squared: bool) -> np.ndarray:
+    return _sums_of_errors(outputs, test.outcomes, test.weights, squared) / test.weights.sum()
 
 
-def r2(outputs: np.ndarray, link: Link, truth: Truth) -> np.ndarray:
-    level = (truth.y * truth.weights).sum(axis=1, keepdims=True) / truth.weights.sum()
-    spread = ((truth.y - level) ** 2 * truth.weights).sum(axis=1) / truth.weights.sum()
-    errors = _mean_errors(outputs, truth, squared=True)
+def r2(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:
+    level = (test.outcomes * test.weights).sum(axis=1, keepdims=True) / test.weights.sum()
+    spread = ((test.outcomes - level) ** 2 * test.weights).sum(axis=1) / test.weights.sum()
+    errors = _mean_errors(outputs, test, squared=True)
     return np.where(spread > 0, 1 - errors / np.where(spread > 0, spread, 1.0), errors == 0).mean(axis=1)
 
 
-CLASS_METRICS: dict[str, Metric] = {
-    "accuracy": accuracy,
-    "balanced_accuracy": balanced_accuracy,
-    "roc_auc": roc_auc,
-    "f1": f1,
-    "neg_log_loss": neg_log_loss,
+def neg_mean_squared_error(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:
+    return -_mean_errors(outputs, test, squared=True).mean(axis=1)
+
+
+def neg_root_mean_squared_error(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:
+    return -np.sqrt(_mean_errors(outputs, test, squared=True)).mean(axis=1)
+
+
+def neg_mean_absolute_error(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:
+    return -_mean_errors(outputs, test, squared=False).mean(axis=1)
+
+
+def concordance(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:
+    return concordances(test.target.values[test.rows], outputs[:, 0], test.weights)
+
+
+_BY_TARGET: dict[type, list[Metric]] = {
+    ClassTarget: [accuracy, balanced_accuracy, roc_auc, f1, neg_log_loss],
+    RegressionTarget: [r2, neg_mean_squared_error, neg_root_mean_squared_error, neg_mean_absolute_error],
+    SurvivalTarget: [concordance],
 }
-REGRESSION_METRICS: dict[str, Metric] = {
-    "r2": r2,
-    "neg_mean_squared_error": lambda outputs, _, truth: -_mean_errors(outputs, truth, True).mean(axis=1),
-    "neg_root_mean_squared_error": lambda outputs, _, truth: (
-        -np.sqrt(_mean_errors(outputs, truth, True)).mean(axis=1)
-    ),
-    "neg_mean_absolute_error": lambda outputs, _, truth: -_mean_errors(outputs, truth, False).mean(axis=1),
-}
-SURVIVAL_METRICS: dict[str, Metric] = {
-    "concordance": lambda outputs, _, truth: concordances(truth.y, outputs[:, 0], truth.weights),
-}
-METRICS = {ClassTarget: CLASS_METRICS, RegressionTarget: REGRESSION_METRICS, SurvivalTarget: SURVIVAL_METRICS}
+METRICS = {kind: {one.__name__: one for one in metrics} for kind, metrics in _BY_TARGET.items()}

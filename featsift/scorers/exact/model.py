@@ -2,44 +2,57 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import sklearn
 from packaging.version import Version
 from sklearn.utils.class_weight import compute_class_weight
 
+from featsift.data.target import Target
 from featsift.scorers.exact.columns import FoldView
-from featsift.scorers.exact.metrics import Link
 from featsift.scorers.protocol import Subsets
 
 # A kernel gives the scores of the installed release, and some formulas differ between releases.
 SKLEARN = Version(sklearn.__version__)
 
 
-@dataclass(frozen=True)
-class Training:
-    """The training rows of one fold, in the order in which the model gets them."""
+# What a classifier's outputs are. Logits are ranked as they are; log joints by their probabilities.
+Link = Literal["margin", "logit", "log-joint", "probability"]
 
-    y: np.ndarray  # class numbers or survival values (rows,), or regression targets (target, rows)
-    weights: np.ndarray  # ones if there are none
-    classes: np.ndarray | None  # the labels
+
+@dataclass(frozen=True)
+class FoldRows:
+    """The training rows of one fold, in the order in which the model gets them, or its test rows."""
+
+    target: Target  # of the whole table, so that classes have the same numbers in every fold
+    rows: np.ndarray
+    weights: np.ndarray  # of these rows; ones if there are none
     metric: str
 
-    def indicators(self) -> np.ndarray:
-        """(class, rows) of 0 and 1."""
-        assert self.classes is not None
-        return (self.y == np.arange(len(self.classes))[:, None]).astype(np.float64)
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """The number of each row's class."""
+        return self.target.strata[self.rows]
+
+    @cached_property
+    def outcomes(self) -> np.ndarray:
+        """(output, rows): the regression targets, or 0 and 1 for each class."""
+        return np.ascontiguousarray(self.target.outcomes_of(self.rows).T)
 
     def class_starts(self) -> np.ndarray:
-        return np.concatenate([[0], np.cumsum(np.bincount(self.y))])
+        return np.concatenate([[0], np.cumsum(np.bincount(self.codes))])
 
     def weights_by_class(self, class_weight: Any, weighted_counts: bool) -> np.ndarray:
-        if class_weight is None or self.classes is None:
+        if class_weight is None:
             return self.weights
         counted = {"sample_weight": self.weights} if weighted_counts and SKLEARN.release >= (1, 7) else {}
-        factors = compute_class_weight(class_weight, classes=self.classes, y=self.classes[self.y], **counted)
-        return self.weights * factors[self.y]
+        classes, labels = self.target.classes, self.target.values[self.rows]
+        return (
+            self.weights
+            * compute_class_weight(class_weight, classes=classes, y=labels, **counted)[self.codes]
+        )
 
 
 class FoldModel(ABC):
@@ -53,7 +66,7 @@ class FoldModel(ABC):
     sorts_by_class: ClassVar[bool] = False
 
     @abstractmethod
-    def __init__(self, estimator: Any, training: Training) -> None: ...
+    def __init__(self, estimator: Any, training: FoldRows) -> None: ...
 
     @abstractmethod
     def predict(self, view: FoldView, subsets: Subsets, outputs: np.ndarray, status: np.ndarray) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from featsift.kernels.jit import kernel, vector_kernel
 from featsift.kernels.vectors import copy_into, dot, fill
 from featsift.scorers.exact.columns import DOUBTFUL, FoldView, load_column
-from featsift.scorers.exact.model import FoldModel, Training
+from featsift.scorers.exact.model import FoldModel, FoldRows
 from featsift.scorers.protocol import Flat, Subsets
 
 
@@ -89,11 +89,11 @@ class NaiveBayes(FoldModel):
     link = "log-joint"
     sorts_by_class: ClassVar[bool] = True
 
-    def __init__(self, estimator: Any, training: Training) -> None:
-        totals = np.bincount(training.y, training.weights)
+    def __init__(self, estimator: Any, training: FoldRows) -> None:
+        totals = np.bincount(training.codes, training.weights)
         self.n_outputs = len(totals)
         priors = totals / totals.sum() if estimator.priors is None else np.asarray(estimator.priors, float)
-        shares = training.weights / totals[training.y]
+        shares = training.weights / totals[training.codes]
         self._fitted = (training.class_starts(), shares, np.log(priors), float(estimator.var_smoothing))
 
     def predict(self, view: FoldView, subsets: Subsets, outputs: np.ndarray, status: np.ndarray) -> None:

@@ -11,8 +11,8 @@ from featsift.data.encoding import Encoding
 from featsift.data.ragged import Ragged
 from featsift.models.cross_validation import CrossValidation
 from featsift.scorers.exact.columns import DOUBTFUL, EXACT, UNSHARED, FoldView, runs_of
-from featsift.scorers.exact.metrics import METRICS, Truth
-from featsift.scorers.exact.model import FoldModel, Training
+from featsift.scorers.exact.metrics import METRICS
+from featsift.scorers.exact.model import FoldModel, FoldRows
 from featsift.scorers.general import GeneralScorer
 from featsift.scorers.protocol import FoldScores, Subsets
 
@@ -38,7 +38,7 @@ class _Fold:
     model: FoldModel
     runs: np.ndarray
     n_train: int
-    truth: Truth
+    test: FoldRows
 
 
 class ExactScorer(GeneralScorer):
@@ -52,25 +52,16 @@ class ExactScorer(GeneralScorer):
         self._whole = (
             encoding.design(np.arange(n_columns)) if n_columns * data.n_rows <= _KEPT_CELLS else None
         )
-        self._folds = self._prepare_folds(resolve_name(f"featsift.scorers.{compiled.model}"))
+        kind = resolve_name(f"featsift.scorers.{compiled.model}")
+        self._folds = [self._prepared(kind, train, test) for train, test in validation.folds]
 
-    def _prepare_folds(self, kind: type[FoldModel]) -> list[_Fold]:
-        data, classes = self._data, self._data.classes if len(self._data.classes) else None
-        if data.task == "survival":
-            y = data.y
-        else:
-            y = data.target.table.T.astype(np.float64) if classes is None else data.strata
-        positive = data.target.positive_class(self._compiled.metric) or 0
-        weights = data.weights_or_ones
-        folds = []
-        for train, test in self._validation.folds:
-            if kind.sorts_by_class:
-                train = train[np.argsort(y[train], kind="stable")]
-            training = Training(y.take(train, axis=-1), weights[train], classes, self._compiled.metric)
-            truth = Truth(y.take(test, axis=-1), weights[test], positive)
-            runs = runs_of(np.concatenate([train, test]))
-            folds.append(_Fold(kind(self._compiled.estimator, training), runs, len(train), truth))
-        return folds
+    def _prepared(self, kind: type[FoldModel], train: np.ndarray, test: np.ndarray) -> _Fold:
+        target, weights, metric = self._data.target, self._data.weights_or_ones, self._compiled.metric
+        if kind.sorts_by_class:
+            train = train[np.argsort(target.strata[train], kind="stable")]
+        model = kind(self._compiled.estimator, FoldRows(target, train, weights[train], metric))
+        runs = runs_of(np.concatenate([train, test]))
+        return _Fold(model, runs, len(train), FoldRows(target, test, weights[test], metric))
 
     def score(self, subsets: Subsets) -> FoldScores:
         values, status = self._by_kernel(subsets)
@@ -113,15 +104,15 @@ class ExactScorer(GeneralScorer):
         values = np.empty((len(subsets), len(self._folds)))
         status = np.zeros(len(subsets), dtype=np.int8)
         # One buffer for all folds: fresh pages would cost as much as the arithmetic.
-        most_test_rows = max(len(fold.truth.weights) for fold in self._folds)
+        most_test_rows = max(len(fold.test.rows) for fold in self._folds)
         buffer = np.zeros(len(subsets) * self._folds[0].model.n_outputs * most_test_rows)
         for number, fold in enumerate(self._folds):
-            shape = (len(subsets), fold.model.n_outputs, len(fold.truth.weights))
+            shape = (len(subsets), fold.model.n_outputs, len(fold.test.rows))
             outputs = buffer[: shape[0] * shape[1] * shape[2]].reshape(shape)
             view = FoldView(
                 block, scaled, self._compiled.encodes, fold.runs, fold.n_train, fold.n_train + shape[2], room
             )
             fold.model.predict(view, subsets, outputs, status)
             with np.errstate(all="ignore"):  # the outputs of doubtful subsets are never used
-                values[:, number] = self._metric(outputs, fold.model.link, fold.truth)
+                values[:, number] = self._metric(outputs, fold.model.link, fold.test)
         return values, status

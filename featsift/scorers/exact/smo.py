@@ -9,8 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from featsift.kernels.jit import inner_kernel
-from featsift.kernels.simd import DOUBLES, at_most, greater, load, lowest_bit, splat, store
-from featsift.kernels.simd_math import greatest_lane, load_widened
+from featsift.kernels.simd import (
+    DOUBLES,
+    at_most,
+    greater,
+    greatest_lane,
+    load,
+    load_widened,
+    lowest_bit,
+    splat,
+    store,
+)
 from featsift.scorers.exact.gaussian import Gaussian, add_to_margins, make_row
 
 _BARRED = 1e300

@@ -12,7 +12,7 @@ from featsift.kernels.simd import DOUBLES
 from featsift.kernels.vectors import copy_into
 from featsift.scorers.exact.columns import DOUBTFUL, FoldView, exp_of_negative, load_columns
 from featsift.scorers.exact.gaussian import Gaussian
-from featsift.scorers.exact.model import FoldModel, Training
+from featsift.scorers.exact.model import FoldModel, FoldRows
 from featsift.scorers.exact.smo import fit_margins, new_dual
 from featsift.scorers.protocol import Subsets
 
@@ -54,15 +54,14 @@ def _gaussian(distances: np.ndarray, added: np.ndarray, gamma: float, out: np.nd
 class SupportVectors(FoldModel):
     sorts_by_class = True  # as libsvm does
 
-    def __init__(self, estimator: Any, training: Training) -> None:
-        assert training.classes is not None
+    def __init__(self, estimator: Any, training: FoldRows) -> None:
         self._template = clone(estimator).set_params(kernel="precomputed", gamma="auto")
-        self._gamma, self._classes = estimator.gamma, training.classes
-        self._labels, self._weights = training.classes[training.y], training.weights
-        self._signs = 1.0 - 2.0 * training.y
+        self._gamma, self._classes = estimator.gamma, training.target.classes
+        self._labels, self._weights = training.target.values[training.rows], training.weights
+        self._signs = 1.0 - 2.0 * training.codes
         self._costs = estimator.C * training.weights_by_class(estimator.class_weight, weighted_counts=False)
-        self._ranks = training.metric == "roc_auc"
-        self.n_outputs = 1 if self._ranks else len(training.classes)
+        self._ranks = training.metric == "roc_auc"  # which is only for two classes
+        self.n_outputs = 1 if self._ranks else len(self._classes)
 
     def predict(self, view: FoldView, subsets: Subsets, outputs: np.ndarray, status: np.ndarray) -> None:
         two_classes, shared = len(self._classes) == 2, None
@@ -105,11 +104,7 @@ class SupportVectors(FoldModel):
         train, test = np.split(matrix, [len(self._labels)])
         with config_context(assume_finite=True, skip_parameter_validation=True):
             model = clone(self._template).fit(train, self._labels, sample_weight=self._weights)
-            return (
-                model.decision_function(test)
-                if self._ranks
-                else model.predict(test) == self._classes[:, None]
-            )
+            return model.predict(test) == self._classes[:, None]
 
     def _gamma_for(self, means: np.ndarray, variances: np.ndarray) -> float:
         if self._gamma == "scale":

@@ -88,10 +88,8 @@ def predict_on_lines(
     """Each of `subsets` is made of the column in the same place of `columns`."""
     mask, step = tag_mask(view.n_rows), max(_CELLS // view.n_rows, 1)
     for first in range(0, len(columns), step):
-        (values, _, variances), own = (
-            load_columns(view, columns[first : first + step]),
-            subsets[first:][:step],
-        )
+        values, _, variances = load_columns(view, columns[first : first + step])
+        own = subsets[first : first + step]
         if (doubtful := np.isnan(variances)).any():
             status[own[doubtful]], values, own = DOUBTFUL, values[~doubtful], own[~doubtful]
         # This is `argsort`, but for the last few bits, at a quarter of the cost.

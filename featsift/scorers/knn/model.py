@@ -1,16 +1,17 @@
 """k-NN classifier and regressor, in three ways that find the same neighbours.
 
-A subset by itself goes to `neighbour_product`, or with one column to `neighbour_line`. A large step goes to
-`neighbour_scan`. Of equally distant rows the earliest is taken.
+A subset by itself goes to `product.py`, or with one column to `line.py`. A large step goes to `scan.py`. Of
+equally distant rows the earliest is taken.
 """
 
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from featsift.kernels.nearest import tag_mask
 from featsift.scorers.exact.columns import DOUBTFUL, FoldView
-from featsift.scorers.exact.model import FoldModel, Training
+from featsift.scorers.exact.model import FoldModel, FoldRows
 from featsift.scorers.knn.line import predict_on_lines
 from featsift.scorers.knn.product import OneByOne
 from featsift.scorers.knn.scan import predict_together
@@ -27,17 +28,10 @@ class Neighbours(FoldModel):
     link = "probability"
     chunk_cells = 16_000_000  # each chunk sorts the base's distances again
 
-    def __init__(self, estimator: Any, training: Training) -> None:
-        targets = training.y if training.classes is None else training.indicators()
-        self.n_outputs, n_train = targets.shape
-        by_distance = estimator.weights == "distance"
-        self._voting = Voting(
-            targets.copy(),
-            int(estimator.n_neighbors),
-            by_distance,
-            tag_mask(n_train),
-            training.classes is not None,
-        )
+    def __init__(self, estimator: Any, training: FoldRows) -> None:
+        self.n_outputs, n_train = training.outcomes.shape
+        k, by_distance = int(estimator.n_neighbors), estimator.weights == "distance"
+        self._voting = Voting(training.outcomes, k, by_distance, tag_mask(n_train), is_classifier(estimator))
         self._one_by_one = OneByOne(self._voting)
 
     def predict(self, view: FoldView, subsets: Subsets, outputs: np.ndarray, status: np.ndarray) -> None:

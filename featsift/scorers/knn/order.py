@@ -10,23 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+from featsift.kernels import simd
 from featsift.kernels.jit import inner_kernel
 from featsift.kernels.nearest import aligned
-from featsift.kernels.simd import (
-    DOUBLES,
-    at_most,
-    bits_of_double,
-    greater,
-    lesser,
-    load,
-    load_splat,
-    lowest_bit,
-    multiply_add,
-    splat,
-    store,
-)
-from featsift.kernels.simd_integers import add_integers
-from featsift.kernels.simd_math import store_narrowed
+from featsift.kernels.simd import DOUBLES
 from featsift.scorers.knn.votes import FAR
 
 _WORD = 64
@@ -89,13 +76,13 @@ def new_orders(n_slots: int, base: np.ndarray, n_train: int, tile: int) -> Order
 
 @inner_kernel
 def _add_square(total: Any, values: Any, centre: Any) -> Any:
-    return multiply_add(values - centre, values - centre, total)
+    return simd.multiply_add(values - centre, values - centre, total)
 
 
 @inner_kernel
 def _keep_lesser(least: np.ndarray, at: int, low: Any, high: Any, place: int) -> None:
-    store(least, at, lesser(low, load(least, at)) if place else low)
-    store(least, at + DOUBLES, lesser(high, load(least, at + DOUBLES)) if place else high)
+    simd.store(least, at, simd.lesser(low, simd.load(least, at)) if place else low)
+    simd.store(least, at + DOUBLES, simd.lesser(high, simd.load(least, at + DOUBLES)) if place else high)
 
 
 @inner_kernel
@@ -104,17 +91,17 @@ def _measure(orders: Orders, own: tuple[int, int, int, int]) -> None:
     base, values, (width, n_places) = orders.base, orders.by_place, orders.members.shape
     for place in range(n_places):
         for tile in range(0, width, 2 * DOUBLES):
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(0.0)
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = simd.splat(0.0)
             for column in range(len(base)):
                 at, start = (column * n_places + place) * width + tile, column * base.shape[1]
-                low, high = load(values, at), load(values, at + DOUBLES)
-                centre = load_splat(base, start + own[0])
+                low, high = simd.load(values, at), simd.load(values, at + DOUBLES)
+                centre = simd.load_splat(base, start + own[0])
                 a0, b0 = _add_square(a0, low, centre), _add_square(b0, high, centre)
-                centre = load_splat(base, start + own[1])
+                centre = simd.load_splat(base, start + own[1])
                 a1, b1 = _add_square(a1, low, centre), _add_square(b1, high, centre)
-                centre = load_splat(base, start + own[2])
+                centre = simd.load_splat(base, start + own[2])
                 a2, b2 = _add_square(a2, low, centre), _add_square(b2, high, centre)
-                centre = load_splat(base, start + own[3])
+                centre = simd.load_splat(base, start + own[3])
                 a3, b3 = _add_square(a3, low, centre), _add_square(b3, high, centre)
             for line, (low, high) in enumerate(((a0, b0), (a1, b1), (a2, b2), (a3, b3))):
                 _keep_lesser(orders.least, line * width + tile, low, high, place)
@@ -125,12 +112,12 @@ def _measure_one(orders: Orders, own: int) -> None:
     base, values, (width, n_places) = orders.base, orders.by_place, orders.members.shape
     for place in range(n_places):
         for tile in range(0, width, 2 * DOUBLES):
-            low = high = splat(0.0)
+            low = high = simd.splat(0.0)
             for column in range(len(base)):
                 at = (column * n_places + place) * width + tile
-                centre = load_splat(base, column * base.shape[1] + own)
-                low = _add_square(low, load(values, at), centre)
-                high = _add_square(high, load(values, at + DOUBLES), centre)
+                centre = simd.load_splat(base, column * base.shape[1] + own)
+                low = _add_square(low, simd.load(values, at), centre)
+                high = _add_square(high, simd.load(values, at + DOUBLES), centre)
             _keep_lesser(orders.least, tile, low, high, place)
 
 
@@ -141,7 +128,7 @@ def _radius_for(distances: np.ndarray, n_tiles: int, one_in: int) -> float:
     for sample in range(_SAMPLES):
         least = FAR
         for draw in range(one_in):
-            least = lesser(least, distances[np.uint64((draw * _SAMPLES + sample) * step)])
+            least = simd.lesser(least, distances[np.uint64((draw * _SAMPLES + sample) * step)])
         total += least
     return total / _SAMPLES
 
@@ -152,10 +139,10 @@ def _tiles_between(distances: np.ndarray, inner: float, outer: float, tiles: np.
     for first in range(0, len(distances), _WORD):
         hits = 0
         for part in range(0, _WORD, DOUBLES):
-            own = load(distances, first + part)
-            hits |= (at_most(own, splat(outer)) & ~at_most(own, splat(inner))) << part
+            own = simd.load(distances, first + part)
+            hits |= (simd.at_most(own, simd.splat(outer)) & ~simd.at_most(own, simd.splat(inner))) << part
         while hits:
-            tiles[np.uint64(count)] = first + lowest_bit(hits)
+            tiles[np.uint64(count)] = first + simd.lowest_bit(hits)
             count += 1
             hits &= hits - 1
     return count
@@ -163,7 +150,7 @@ def _tiles_between(distances: np.ndarray, inner: float, outer: float, tiles: np.
 
 @inner_kernel
 def _bucket_of(distance: float, lowest: int) -> np.uint64:
-    return np.uint64(min(max((bits_of_double(distance) >> _SHIFT) - lowest, 0), _BUCKETS - 1))
+    return np.uint64(min(max((simd.bits_of_double(distance) >> _SHIFT) - lowest, 0), _BUCKETS - 1))
 
 
 @inner_kernel
@@ -171,16 +158,16 @@ def _write_tile(orders: Orders, own: int, tile: int, bound: int, first: int) -> 
     """At the flat position `first` of the orders."""
     base = orders.base
     for place in range(0, TILE_ROWS, DOUBLES):
-        distances = splat(0.0)
+        distances = simd.splat(0.0)
         for column in range(len(base)):
-            values = load(orders.by_tile, (tile * len(base) + column) * TILE_ROWS + place)
-            distances = _add_square(distances, values, load_splat(base, column * base.shape[1] + own))
-        store(orders.exact, first + place, distances)
-        store_narrowed(orders.rough, first + place, distances)
-        store(
+            values = simd.load(orders.by_tile, (tile * len(base) + column) * TILE_ROWS + place)
+            distances = _add_square(distances, values, simd.load_splat(base, column * base.shape[1] + own))
+        simd.store(orders.exact, first + place, distances)
+        simd.store(orders.rough, first + place, distances)
+        simd.store(
             orders.keys,
             first + place,
-            add_integers(load(orders.members, tile * TILE_ROWS + place), splat(bound)),
+            simd.load(orders.members, tile * TILE_ROWS + place) + simd.splat(bound),
         )
 
 
@@ -190,7 +177,7 @@ def _append_sorted(
 ) -> None:
     ends, n_places = orders.buckets, orders.members.shape[1]
     exact, rough, keys = orders.exact[slot], orders.rough[slot], orders.keys[slot]
-    lowest = (bits_of_double(radius) >> _SHIFT) - _BUCKETS_WITHIN
+    lowest = (simd.bits_of_double(radius) >> _SHIFT) - _BUCKETS_WITHIN
     for bucket in range(len(ends)):
         ends[bucket] = 0
     for tile in tiles:
@@ -215,7 +202,7 @@ def _append_sorted(
 def _add_shell(orders: Orders, slot: int, own: int, least: np.ndarray) -> None:
     one_in = orders.one_in[slot]
     radius = _radius_for(least, len(orders.shell), max(one_in, 2))
-    outer = greater(radius, orders.radius[slot]) if one_in > 1 else FAR
+    outer = simd.greater(radius, orders.radius[slot]) if one_in > 1 else FAR
     count = _tiles_between(least, orders.radius[slot], outer, orders.shell)
     _append_sorted(orders, slot, own, least, orders.shell[:count], radius)
     orders.radius[slot], orders.one_in[slot] = outer, one_in // _GROWTH

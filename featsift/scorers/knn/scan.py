@@ -2,39 +2,24 @@
 
 A column only adds to the distances in the base, so a scan of a test row's nearest few settles several
 candidates at once.
+
+The usual case (classes, one column added, at most five even votes) gets a first pass in float32, with twice the
+lanes, where each distance carries its row's class in place of the row. If the last neighbour and the next row are
+too close to tell apart there, the test row is left to the scan in float64.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from featsift.data.ragged import Ragged
+from featsift.kernels import simd
 from featsift.kernels.jit import inner_kernel
 from featsift.kernels.nearest import aligned
-from featsift.kernels.simd import (
-    DOUBLES,
-    at_most,
-    double_from_bits,
-    greater,
-    lesser,
-    load,
-    load_splat,
-    multiply_add,
-    splat,
-    store,
-    with_tag,
-)
+from featsift.kernels.simd import DOUBLES, FLOATS
 from featsift.kernels.vectors import fill
 from featsift.scorers.exact.columns import UNSHARED, FoldView, load_column, load_columns
-from featsift.scorers.knn.classes import new_ballot, vote_where_sure
-from featsift.scorers.knn.order import (
-    TILE_ROWS,
-    Orders,
-    begin,
-    extend,
-    near_together,
-    new_orders,
-)
+from featsift.scorers.knn.order import TILE_ROWS, Orders, begin, extend, near_together, new_orders
 from featsift.scorers.knn.votes import FAR, Voting, vote, vote_evenly
 from featsift.scorers.protocol import Subsets
 
@@ -42,10 +27,17 @@ from featsift.scorers.protocol import Subsets
 _MOST_SLOTS, _CELLS, _CELLS_READ_WHOLE = 64, 500_000, 100_000
 _ROWS_A_TEST = 8
 # Beyond this rank, few rows are any candidate's neighbour, and it pays to look before inserting.
-_BUSY_RANKS = 64
+_BUSY_RANKS, _BUSY_RANKS_IN_FLOATS = 64, 256
 # With more training rows the candidates outgrow the cache, so near test rows go together: they read the same.
 # The training rows are then sorted in tiles.
 _CACHED_ROWS = 4000
+
+_CLASS_MASK = 31
+_LARGEST = 1e30  # variance, so that no training value overflows. A distance that does is left in doubt
+_FAR_FLOAT = np.float32(3e37)
+# With the tag, float32 errs on a squared distance d from a value x by less than 2^-14.7 d + 2^-31 x².
+_RELATIVE, _OF_SQUARE, _UNDERFLOW = np.float32(1 + 2**-13), np.float32(2**-29), np.float32(1e-30)
+_MOST_DOUBTS = 12  # more than one test row in four, beyond these, means that a pack's distances often tie
 
 
 @inner_kernel
@@ -90,13 +82,13 @@ def _interleave(view: FoldView, changes: Ragged) -> tuple[np.ndarray, np.ndarray
 @inner_kernel
 def _at_least(key: int, mask: int) -> Any:
     """No row from this key on is nearer than this."""
-    return splat(double_from_bits(key & ~mask))
+    return simd.splat(simd.double_from_bits(key & ~mask))
 
 
 @inner_kernel
-def _with_column(lanes: np.ndarray, centre: Any, exact: np.ndarray, rank: int, row: int) -> Any:
-    offset = load(lanes, row * DOUBLES) - centre
-    return multiply_add(offset, offset, load_splat(exact, rank))
+def _with_column(lanes: np.ndarray, at: int, centre: Any, in_base: np.ndarray, rank: int) -> Any:
+    offset = simd.load(lanes, at) - centre
+    return simd.multiply_add(offset, offset, simd.load_splat(in_base, rank))
 
 
 @inner_kernel
@@ -110,30 +102,30 @@ def _scan_five(
     busy: int,
 ) -> bool:
     """`_scan_any` for the usual case, in registers: one column added, and at most five neighbours."""
-    centre, settled = load(lanes, own * DOUBLES), False
-    a, b, c = load(nearest, 0), load(nearest, DOUBLES), load(nearest, 2 * DOUBLES)
-    d, e = load(nearest, 3 * DOUBLES), load(nearest, 4 * DOUBLES)
+    centre, settled = simd.load(lanes, own * DOUBLES), False
+    a, b, c = simd.load(nearest, 0), simd.load(nearest, DOUBLES), simd.load(nearest, 2 * DOUBLES)
+    d, e = simd.load(nearest, 3 * DOUBLES), simd.load(nearest, 4 * DOUBLES)
     for first in range(0, len(keys), _ROWS_A_TEST):
-        if not at_most(_at_least(keys[np.uint64(first)], mask), e):
+        if not simd.at_most(_at_least(keys[np.uint64(first)], mask), e):
             settled = True
             break
         if busy <= first <= len(keys) - _ROWS_A_TEST:
-            least = splat(FAR)
+            least = simd.splat(FAR)
             for step in range(_ROWS_A_TEST):
                 row = keys[np.uint64(first + step)] & mask
-                least = lesser(least, _with_column(lanes, centre, exact, first + step, row))
-            if not at_most(with_tag(least, 0, mask), e):
+                least = simd.lesser(least, _with_column(lanes, row * DOUBLES, centre, exact, first + step))
+            if not simd.at_most(simd.with_tag(least, 0, mask), e):
                 continue
         for rank in range(first, min(first + _ROWS_A_TEST, len(keys))):
             row = keys[np.uint64(rank)] & mask
-            new = with_tag(_with_column(lanes, centre, exact, rank, row), row, mask)
-            e = lesser(e, greater(d, new))
-            d = lesser(d, greater(c, new))
-            c = lesser(c, greater(b, new))
-            b = lesser(b, greater(a, new))
-            a = lesser(a, new)
+            new = simd.with_tag(_with_column(lanes, row * DOUBLES, centre, exact, rank), row, mask)
+            e = simd.lesser(e, simd.greater(d, new))
+            d = simd.lesser(d, simd.greater(c, new))
+            c = simd.lesser(c, simd.greater(b, new))
+            b = simd.lesser(b, simd.greater(a, new))
+            a = simd.lesser(a, new)
     for place, held in enumerate((a, b, c, d, e)):
-        store(nearest, place * DOUBLES, held)
+        simd.store(nearest, place * DOUBLES, held)
     return settled
 
 
@@ -150,22 +142,22 @@ def _scan_any(
 ) -> bool:
     """Improve `nearest` (neighbour, lane) for row `own` with the rows of `keys`. True if no later row can."""
     mask, last = voting.mask, (voting.k - 1) * DOUBLES
-    zero, sign = splat(0.0), splat(-1.0 if removes else 1.0)
-    worst = load(nearest, last)
+    zero, sign = simd.splat(0.0), simd.splat(-1.0 if removes else 1.0)
+    worst = simd.load(nearest, last)
     for rank, key in enumerate(keys):
-        if not removes and not at_most(_at_least(key, mask), worst):
+        if not removes and not simd.at_most(_at_least(key, mask), worst):
             return True
         row = key & mask
-        new = load_splat(exact, rank)
+        new = simd.load_splat(exact, rank)
         for place in range(0, stride, DOUBLES):
-            offset = load(lanes, row * stride + place) - load(lanes, own * stride + place)
-            new = multiply_add(offset * sign, offset, new)
-        new = with_tag(greater(new, zero), row, mask)
-        if at_most(new, worst):
+            offset = simd.load(lanes, row * stride + place) - simd.load(lanes, own * stride + place)
+            new = simd.multiply_add(offset * sign, offset, new)
+        new = simd.with_tag(simd.greater(new, zero), row, mask)
+        if simd.at_most(new, worst):
             for place in range(0, last + 1, DOUBLES):
-                held = load(nearest, place)
-                worst, new = lesser(held, new), greater(held, new)
-                store(nearest, place, worst)
+                held = simd.load(nearest, place)
+                worst, new = simd.lesser(held, new), simd.greater(held, new)
+                simd.store(nearest, place, worst)
     return False
 
 
@@ -194,7 +186,7 @@ def _scan(
             if not left[pack, slot]:
                 continue
             for place in range(0, len(nearest), DOUBLES):
-                store(nearest, place, splat(FAR))
+                simd.store(nearest, place, simd.splat(FAR))
             own, done, settled = rows[slot], 0, False
             while not settled and done < orders.keys.shape[1]:
                 if done == orders.length[slot]:
@@ -211,6 +203,142 @@ def _scan(
                 continue
             for lane in range(min(DOUBLES, len(outputs) - pack * DOUBLES)):
                 vote(voting, nearest[lane:], DOUBLES, outputs, pack * DOUBLES + lane, first + slot)
+
+
+class FloatPass(NamedTuple):
+    lanes: np.ndarray  # float32 (pack, row, lane)
+    classes: np.ndarray  # int32, of the training rows
+    shares: np.ndarray  # of the vote, by the number of neighbours
+    nearest: np.ndarray  # int32 (neighbour, lane): six, and a spare vector
+
+
+@inner_kernel
+def _narrow(wide: np.ndarray, n_rows: int, lanes: np.ndarray) -> None:
+    """Two packs of doubles make one of floats. A last pack by itself is doubled."""
+    n_wide = len(wide) // (n_rows * DOUBLES)
+    for half in range(n_wide + n_wide % 2):
+        source, target = min(half, n_wide - 1) * n_rows * DOUBLES, half // 2 * n_rows * FLOATS
+        for row in range(n_rows):
+            at = target + row * FLOATS + half % 2 * DOUBLES
+            simd.store(lanes, at, simd.load(wide, source + row * DOUBLES))
+
+
+def _new_float_pass(voting: Voting, n_rows: int, wide: np.ndarray, variances: np.ndarray) -> FloatPass | None:
+    """`wide` has one column for each candidate, as `_interleave` packs them. None unless this pass applies."""
+    fits = voting.k <= 5 and len(voting.targets) <= _CLASS_MASK + 1 and not (variances > _LARGEST).any()
+    if not (voting.classes and fits) or voting.by_distance:
+        return None
+    lanes = aligned(-(-len(variances) // FLOATS) * FLOATS * n_rows, np.float32)
+    _narrow(wide, n_rows, lanes)
+    classes, shares = voting.targets.argmax(axis=0).astype(np.int32), np.arange(voting.k + 1) / voting.k
+    return FloatPass(lanes, classes, shares, aligned(7 * FLOATS, np.int32))
+
+
+@inner_kernel
+def _limit(bits: Any, centre: Any) -> Any:
+    """A row beyond this is truly farther than one at the distance with these bits."""
+    floor = simd.multiply_add(centre * simd.splat(_OF_SQUARE), centre, simd.splat(_UNDERFLOW))
+    return simd.multiply_add(simd.floats_from_bits(bits), simd.splat(_RELATIVE), floor)
+
+
+@inner_kernel
+def _scan_six(
+    floats: FloatPass,
+    lanes: np.ndarray,
+    centre: Any,
+    mask: int,
+    rough: np.ndarray,
+    keys: np.ndarray,
+    busy: int,
+) -> bool:
+    """Improve `floats.nearest` with the rows of `keys`. True if no later row can be within the fifth's limit."""
+    nearest, settled = floats.nearest, False
+    a, b, c = simd.load(nearest, 0), simd.load(nearest, FLOATS), simd.load(nearest, 2 * FLOATS)
+    d, e, f = simd.load(nearest, 3 * FLOATS), simd.load(nearest, 4 * FLOATS), simd.load(nearest, 5 * FLOATS)
+    for first in range(0, len(keys), _ROWS_A_TEST):
+        at_least = np.float32(simd.double_from_bits(keys[np.uint64(first)] & ~mask))
+        limit = _limit(e, centre)
+        if not simd.at_most(simd.splat(at_least), limit):
+            settled = True
+            break
+        if busy <= first <= len(keys) - _ROWS_A_TEST:
+            least = simd.bits_of_floats(simd.splat(_FAR_FLOAT))
+            for step in range(_ROWS_A_TEST):
+                row = keys[np.uint64(first + step)] & mask
+                distances = _with_column(lanes, row * FLOATS, centre, rough, first + step)
+                least = simd.lesser(least, simd.bits_of_floats(distances))
+            if not simd.at_most(simd.floats_from_bits(least), limit):
+                continue
+        for rank in range(first, min(first + _ROWS_A_TEST, len(keys))):
+            row = keys[np.uint64(rank)] & mask
+            bits = simd.bits_of_floats(_with_column(lanes, row * FLOATS, centre, rough, rank))
+            new = simd.with_tag(bits, floats.classes[np.uint64(row)], _CLASS_MASK)
+            f = simd.lesser(f, simd.greater(e, new))
+            e = simd.lesser(e, simd.greater(d, new))
+            d = simd.lesser(d, simd.greater(c, new))
+            c = simd.lesser(c, simd.greater(b, new))
+            b = simd.lesser(b, simd.greater(a, new))
+            a = simd.lesser(a, new)
+    for place, held in enumerate((a, b, c, d, e, f)):
+        simd.store(nearest, place * FLOATS, held)
+    return settled
+
+
+@inner_kernel
+def _count_votes(floats: FloatPass, k: int, outputs: np.ndarray, first: int, query: int) -> None:
+    nearest = floats.nearest
+    for label in range(outputs.shape[1]):
+        counts = simd.splat(np.int32(0))
+        for place in range(5 - k, 5):
+            counts = simd.count_tags(counts, simd.load(nearest, place * FLOATS), label, _CLASS_MASK)
+        simd.store(nearest, 6 * FLOATS, counts)
+        for lane in range(min(FLOATS, len(outputs) - first)):
+            share = floats.shares[np.uint64(nearest[6 * FLOATS + lane])]
+            outputs[np.uint64(first + lane), label, np.uint64(query)] = share
+
+
+@inner_kernel
+def _vote_where_sure(
+    voting: Voting,
+    floats: FloatPass,
+    rows: np.ndarray,
+    first: int,
+    orders: Orders,
+    outputs: np.ndarray,
+    left: np.ndarray,
+) -> None:
+    """Vote for these test `rows`, in the places of `outputs` from `first` onwards.
+
+    Clears `left` (pack of doubles, slot) where those votes are sure.
+    """
+    n_train, nearest, half = len(floats.classes), floats.nearest, (1 << DOUBLES) - 1
+    for pack in range(len(left) // 2):
+        lanes, n_doubts = floats.lanes[pack * (n_train + outputs.shape[2]) * FLOATS :], 0
+        used = (1 << min(FLOATS, len(outputs) - pack * FLOATS)) - 1
+        for slot in range(len(rows)):
+            for place in range(6):  # with fewer than five neighbours, the first places are taken
+                simd.store(
+                    nearest,
+                    place * FLOATS,
+                    simd.bits_of_floats(simd.splat(_FAR_FLOAT * (place >= 5 - voting.k))),
+                )
+            centre, done, settled = simd.load(lanes, rows[slot] * FLOATS), 0, False
+            while not settled and done < orders.keys.shape[1]:
+                if done == orders.length[slot]:
+                    extend(orders, slot, rows[slot])
+                end = orders.length[slot]
+                rough, keys = orders.rough[slot, done:end], orders.keys[slot, done:end]
+                settled = _scan_six(
+                    floats, lanes, centre, voting.mask, rough, keys, _BUSY_RANKS_IN_FLOATS - done
+                )
+                done = end
+            _count_votes(floats, voting.k, outputs, pack * FLOATS, first + slot)
+            limit = _limit(simd.load(nearest, 4 * FLOATS), centre)
+            doubts = simd.at_most(simd.floats_from_bits(simd.load(nearest, 5 * FLOATS)), limit) & used
+            left[2 * pack, slot], left[2 * pack + 1, slot] = doubts & half, doubts >> DOUBLES
+            n_doubts += doubts != 0
+            if n_doubts > _MOST_DOUBTS + slot // 4:
+                break
 
 
 def predict_together(
@@ -231,12 +359,12 @@ def predict_together(
     orders = new_orders(step, values, n_train, TILE_ROWS if reorders else 1)
     nearest = aligned((max(voting.k, 5) + 1) * DOUBLES)
     adds_one = subsets.changes.all_single and not subsets.removes
-    ballot = new_ballot(voting, view.n_rows, lanes, spreads) if adds_one else None
+    floats = _new_float_pass(voting, view.n_rows, lanes, spreads) if adds_one else None
     for first in range(0, n_test, step):
         rows, left = n_train + queries[first : first + step], np.ones((len(pack_starts) // 2 * 2, step), bool)
         begin(orders, rows)
-        if ballot:
-            vote_where_sure(voting, ballot, rows, first, orders, outputs, left)
+        if floats:
+            _vote_where_sure(voting, floats, rows, first, orders, outputs, left)
         _scan(voting, lanes, pack_starts, rows, first, orders, subsets.removes, nearest, outputs, left)
     if reorders:
         places = np.argsort(queries)

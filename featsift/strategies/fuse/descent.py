@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from featsift.kernels.jit import inner_kernel, kernel
-from featsift.kernels.simd import DOUBLES, greater, lesser, load, splat, store
+from featsift.kernels.simd import DOUBLES, greater, greatest_lane, lesser, load, splat
 from featsift.strategies.fuse.rng import below, uniform
 from featsift.strategies.fuse.tree import (
     ACTION,
@@ -44,12 +44,12 @@ class Scratch(NamedTuple):
     state: np.ndarray  # of the random numbers
     units: np.ndarray  # the subset so far
     taken: np.ndarray
-    values: np.ndarray  # one an action, padded to whole vectors, then one spare vector
+    values: np.ndarray  # one an action, padded to whole vectors
     local: np.ndarray
 
 
 def new_scratch(n_units: int) -> Scratch:
-    values = np.full((n_units // DOUBLES + 2) * DOUBLES, -np.inf)
+    values = np.full((n_units // DOUBLES + 1) * DOUBLES, -np.inf)
     units, taken = np.zeros(n_units, np.int32), np.zeros(n_units, np.bool_)
     return Scratch(np.zeros(1, np.uint64), units, taken, values, np.zeros((2, n_units + 1)))
 
@@ -99,14 +99,10 @@ def _rave_values(tree: Tree, rave: np.ndarray, rule: Rule, node: int, size: int,
 @inner_kernel
 def _best_action(values: np.ndarray, n_actions: int, state: np.ndarray) -> int:
     """The first action with the greatest value, looking on from a random one."""
-    spare = len(values) - DOUBLES
     lanes = splat(-np.inf)
-    for action in range(0, spare, DOUBLES):
+    for action in range(0, len(values), DOUBLES):
         lanes = greater(lanes, load(values, action))
-    store(values, spare, lanes)
-    best = -np.inf
-    for lane in range(DOUBLES):
-        best = greater(best, values[spare + lane])
+    best = greatest_lane(lanes)
     action = below(state, n_actions)
     while values[action] < best:
         action = action + 1 if action + 1 < n_actions else 0

@@ -1,6 +1,8 @@
 """A round: some hundreds or thousands of iterations of one tree, run beside the data in compiled code."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +14,16 @@ from featsift.kernels.jit import inner_kernel
 from featsift.kernels.nearest import Workspace
 from featsift.strategies.fuse.descent import Rule, Scratch, descend, new_scratch
 from featsift.strategies.fuse.log import Log, PackedLog, unpacked
+from featsift.strategies.fuse.outputs import merge
 from featsift.strategies.fuse.reward import Buffers, design_columns, draw_rows, knn_auc, new_buffers
 from featsift.strategies.fuse.reward_data import RewardData, make_reward_data
 from featsift.strategies.fuse.rng import restart
-from featsift.strategies.fuse.summary import Summary, summarise
 from featsift.strategies.fuse.tree import (
     ITERATIONS,
     Tree,
     credit_global,
     has_room,
+    new_rave,
     new_tree,
     update,
     with_room,
@@ -29,6 +32,72 @@ from featsift.strategies.protocol import WorkContext, WorkItem
 from featsift.strategies.space import SearchSpace
 
 _CHECKPOINT_ITERATIONS = 1000
+_FEW_TREES, _SHORT_ROUND = 8, 250
+# About a second, so that a small budget or a short time limit is still shared out.
+_LONGEST_FIRST_ROUND = 8000
+LONGEST_ROUND = 64_000
+# The counts of pairs then take a megabyte a round. On wider tables the log itself is the smaller message.
+MOST_SUMMARISED_UNITS = 1024
+
+
+def rounds_grow(n_trees: int, round_length: int | None) -> bool:
+    return round_length is None and n_trees > _FEW_TREES
+
+
+def round_lengths(n_trees: int, round_length: int | None) -> Iterator[int]:
+    """The iterations of a tree's first, second, ... round.
+
+    The driver handles a round of every tree while one round runs, so a round's length goes with their number.
+    It follows from the settings alone, never from the workers or the budget.
+    """
+    if rounds_grow(n_trees, round_length):
+        step = _SHORT_ROUND * n_trees // _FEW_TREES
+        first, longest = min(step, _LONGEST_FIRST_ROUND), min(4 * step, LONGEST_ROUND)
+    else:
+        first = longest = round_length or _SHORT_ROUND
+    return (min(first * cycle, longest) for cycle in count(1))
+
+
+def schedule(n_trees: int, round_length: int | None, budget: int) -> Iterator[tuple[int, int, int]]:
+    """Each round's tree, that tree's iterations before it, and its length. The budget only cuts the last."""
+    before = 0
+    for length in round_lengths(n_trees, round_length):
+        for tree in range(n_trees):
+            if budget <= 0:
+                return
+            yield tree, before, min(length, budget)
+            budget -= length
+        before += length
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What the driver needs of a long round, worked out on the worker so that the driver never reads its log."""
+
+    log: PackedLog
+    rave: np.ndarray  # of this round alone
+    pairs: np.ndarray  # how many subsets held each two units, in the order of `np.tril_indices`
+    best_reward: float
+
+
+def new_pairs(n_units: int, most: int = 2**53) -> np.ndarray:
+    return np.zeros(n_units * (n_units + 1) // 2, np.min_scalar_type(most))
+
+
+@inner_kernel
+def _count_pairs(pairs: np.ndarray, starts: np.ndarray, items: np.ndarray) -> None:
+    for iteration in range(len(starts) - 1):
+        for place in range(starts[iteration], starts[iteration + 1]):
+            for other in range(starts[iteration], place + 1):
+                high, low = max(items[place], items[other]), min(items[place], items[other])
+                pairs[high * (high + 1) // 2 + low] += 1
+
+
+def summarise(log: Log, n_units: int, packed: PackedLog) -> Summary:
+    rave, pairs = new_rave(n_units), new_pairs(n_units, max(len(log), LONGEST_ROUND))
+    merge(rave, log)
+    _count_pairs(pairs, log.subsets.starts, log.subsets.items)
+    return Summary(packed, rave, pairs, float(log.rewards.max()))
 
 
 @dataclass(frozen=True)

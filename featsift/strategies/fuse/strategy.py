@@ -15,14 +15,19 @@ from scipy.special import expit
 
 from featsift.data.ragged import Ragged
 from featsift.strategies.fuse.descent import Rule, descend, new_scratch
-from featsift.strategies.fuse.history import History
-from featsift.strategies.fuse.log import Log
+from featsift.strategies.fuse.log import History, Log
 from featsift.strategies.fuse.outputs import effect_scores, merge, most_visited_path, rave_scores
 from featsift.strategies.fuse.reward_data import MOST_REFERENCES
 from featsift.strategies.fuse.rng import restart
-from featsift.strategies.fuse.rounds import Game, Round, replay
-from featsift.strategies.fuse.schedule import rounds_grow, schedule
-from featsift.strategies.fuse.summary import MOST_SUMMARISED_UNITS, new_pairs
+from featsift.strategies.fuse.rounds import (
+    MOST_SUMMARISED_UNITS,
+    Game,
+    Round,
+    new_pairs,
+    replay,
+    rounds_grow,
+    schedule,
+)
 from featsift.strategies.fuse.tree import new_rave, new_tree, with_room
 from featsift.strategies.protocol import Batch, Compute, Problem, Search, Strategy, Verdict
 

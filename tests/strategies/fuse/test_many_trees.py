@@ -15,13 +15,11 @@ from featsift import FeatureSearch
 from featsift.data.ragged import Ragged
 from featsift.errors import RunError
 from featsift.strategies import FUSE
-from featsift.strategies.fuse import history, strategy
-from featsift.strategies.fuse.history import History
-from featsift.strategies.fuse.log import Log, unpacked
+from featsift.strategies.fuse import log as history
+from featsift.strategies.fuse import strategy
+from featsift.strategies.fuse.log import History, Log, unpacked
 from featsift.strategies.fuse.outputs import effect_scores, merge, most_visited_path
-from featsift.strategies.fuse.rounds import Forest
-from featsift.strategies.fuse.schedule import LONGEST_ROUND, round_lengths, schedule
-from featsift.strategies.fuse.summary import summarise
+from featsift.strategies.fuse.rounds import LONGEST_ROUND, Forest, round_lengths, schedule, summarise
 from featsift.strategies.fuse.tree import new_rave
 
 X = np.random.default_rng(0).normal(size=(60, 20))
