@@ -2,7 +2,7 @@
 
 numba gives every function a Python wrapper, optimises it and makes machine code of it, and does the last two
 again within each of its callers. Here only the kernel that Python calls gets all that, once, together with its
-callees. That halves the time to compile.
+callees. That saves a quarter of the time to compile, and needs numba's internals: pyproject.toml caps its version.
 """
 
 import gc
@@ -75,7 +75,7 @@ class _Callee(CPUDispatcher):
         return super().get_call_template(tuple(map(unliteral, args)), kws)
 
 
-class _Kernel(CPUDispatcher):
+class _EntryPoint(CPUDispatcher):
     """A kernel as Python calls it."""
 
     @cached_property
@@ -102,7 +102,7 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
     if numba.config.DISABLE_JIT:  # for debugging
         return function
     options |= {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    compiled = _Kernel(function, targetoptions=options)
+    compiled = _EntryPoint(function, targetoptions=options)
     theirs = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = os.path.join(cache_root(), _source_digest(function.__module__))
     try:

@@ -17,9 +17,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from featsift.kernels.jit import inner_kernel
 
-_FEATURES = config.CPU_FEATURES
-if _FEATURES is None:
-    _FEATURES = binding.get_host_cpu_features().flatten()
+_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
 _BITS = 512 if "+avx512f" in _FEATURES else 256
 FLOATS = _BITS // 32
 DOUBLES = _BITS // 64

@@ -1,5 +1,7 @@
 """The named models: each is a Pipeline of `prepare`, fitted on training rows only, and `model`."""
 
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -24,82 +26,8 @@ from featsift.models.pls import TunedPLS
 
 _MOST_BOOSTED_LEVELS = 255
 
-
-def _prepared(model: Any, scale: bool = True) -> Pipeline:
-    return Pipeline([("prepare", Prepare(scale=scale)), ("model", model)])
-
-
-def knn(classes: bool) -> Pipeline:
-    return _prepared(KNeighborsClassifier() if classes else KNeighborsRegressor())
-
-
-def linear(classes: bool) -> Pipeline:
-    return logistic(classes) if classes else _prepared(LinearRegression())
-
-
-def ridge(classes: bool) -> Pipeline:
-    return _prepared(RidgeClassifier() if classes else Ridge())
-
-
-def logistic(classes: bool) -> Pipeline:
-    return _prepared(LogisticRegression(max_iter=1000))
-
-
-def lda(classes: bool) -> Pipeline:
-    return _prepared(LinearDiscriminantAnalysis())
-
-
-def naive_bayes(classes: bool) -> Pipeline:
-    return _prepared(GaussianNB())
-
-
-def svm(classes: bool) -> Pipeline:
-    if classes:
-        return _prepared(SVC())
-    # SVR's C and epsilon are in the target's units.
-    return _prepared(TransformedTargetRegressor(SVR(), transformer=StandardScaler()))
-
-
-def forest(classes: bool) -> Pipeline:
-    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-
-    return _prepared(RandomForestClassifier() if classes else RandomForestRegressor(), scale=False)
-
-
-def boosting(classes: bool) -> Pipeline:
-    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-
-    model = HistGradientBoostingClassifier() if classes else HistGradientBoostingRegressor()
-    return Pipeline([("prepare", FunctionTransformer(_for_boosting)), ("model", model)])
-
-
-def lightgbm(classes: bool) -> Pipeline:
-    library = _library("lightgbm")
-    model = (library.LGBMClassifier if classes else library.LGBMRegressor)(verbose=-1, importance_type="gain")
-    return _natively(model)
-
-
-def xgboost(classes: bool) -> Pipeline:
-    library = _library("xgboost")
-    return _natively((library.XGBClassifier if classes else library.XGBRegressor)(enable_categorical=True))
-
-
-def catboost(classes: bool) -> Pipeline:
-    library = _library("catboost")
-    kind = library.CatBoostClassifier if classes else library.CatBoostRegressor
-    # Its own default of 1,000 trees is ten times the others'.
-    return _natively(kind(iterations=200, verbose=False, allow_writing_files=False))
-
-
-def _library(name: str) -> Any:
-    try:
-        return import_module(name)
-    except ImportError:
-        raise InputError(f"The model {name} needs a library: pip install 'featsift[{name}]'.") from None
-
-
-def _natively(model: Any) -> Pipeline:
-    return Pipeline([("prepare", FunctionTransformer(_with_dates_as_numbers)), ("model", model)])
+Maker = Callable[[], Any]
+Named = Callable[[bool], Pipeline]  # given whether the target has classes
 
 
 def _with_dates_as_numbers(X: Matrix) -> Matrix:
@@ -107,14 +35,6 @@ def _with_dates_as_numbers(X: Matrix) -> Matrix:
         return X
     dates = [name for name, dtype in X.dtypes.items() if dtype.kind in "mM"]
     return X.assign(**{name: numbers_of(X[name]) for name in dates}) if dates else X
-
-
-def cox(classes: bool) -> Pipeline:
-    return _prepared(Cox())
-
-
-def pls(classes: bool) -> Pipeline:
-    return _prepared(TunedPLS())
 
 
 def _for_boosting(X: Matrix) -> Matrix:
@@ -128,3 +48,43 @@ def _for_boosting(X: Matrix) -> Matrix:
         elif isinstance(dtype, pd.CategoricalDtype) and len(dtype.categories) > _MOST_BOOSTED_LEVELS:
             X[place] = X[place].cat.codes.replace(-1, np.nan)
     return X
+
+
+def _named(classifier: Maker, regressor: Maker | None = None, prepare: Maker = Prepare) -> Named:
+    """A model for one task only has no second maker."""
+    other = regressor or classifier
+    return lambda classes: Pipeline([("prepare", prepare()), ("model", classifier() if classes else other())])
+
+
+def _lazy(name: str, stem: str, prepare: Maker, **settings: Any) -> Named:
+    """The classifier and regressor whose names begin with `stem`, in a module that is imported on first use."""
+
+    def make(suffix: str) -> Any:
+        try:
+            module = import_module(name)
+        except ImportError:
+            raise InputError(f"The model {name} needs a library: pip install 'featsift[{name}]'.") from None
+        return getattr(module, stem + suffix)(**settings)
+
+    return _named(partial(make, "Classifier"), partial(make, "Regressor"), prepare)
+
+
+_LOGISTIC = partial(LogisticRegression, max_iter=1000)
+_NATIVE = partial(FunctionTransformer, _with_dates_as_numbers)  # the library does the rest
+
+knn = _named(KNeighborsClassifier, KNeighborsRegressor)
+linear = _named(_LOGISTIC, LinearRegression)
+ridge = _named(RidgeClassifier, Ridge)
+logistic = _named(_LOGISTIC)
+lda = _named(LinearDiscriminantAnalysis)
+naive_bayes = _named(GaussianNB)
+# SVR's C and epsilon are in the target's units.
+svm = _named(SVC, lambda: TransformedTargetRegressor(SVR(), transformer=StandardScaler()))
+pls = _named(TunedPLS)
+cox = _named(Cox)
+forest = _lazy("sklearn.ensemble", "RandomForest", partial(Prepare, scale=False))
+boosting = _lazy("sklearn.ensemble", "HistGradientBoosting", partial(FunctionTransformer, _for_boosting))
+lightgbm = _lazy("lightgbm", "LGBM", _NATIVE, verbose=-1, importance_type="gain")
+xgboost = _lazy("xgboost", "XGB", _NATIVE, enable_categorical=True)
+# CatBoost's own default of 1,000 trees is ten times the others'.
+catboost = _lazy("catboost", "CatBoost", _NATIVE, iterations=200, verbose=False, allow_writing_files=False)

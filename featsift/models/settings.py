@@ -52,7 +52,7 @@ def _spellings(model: Any) -> dict[str, tuple[str, ...]]:
 
 
 def _candidates(model: Any, skips_wrappers: bool) -> list[Any]:
-    """From the outside in."""
+    """The parts of the model that may take a parameter, from the outside in."""
     last = final_step(model)
     inner = list(inner_models(last).values())
     deeper = _candidates(inner[0], skips_wrappers) if len(inner) == 1 else []

@@ -15,8 +15,10 @@ from hypothesis import strategies as st
 from imblearn.over_sampling import RandomOverSampler
 from imblearn.pipeline import make_pipeline as sampling_pipeline
 from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn import config_context
+from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.ensemble import StackingRegressor, VotingRegressor
+from sklearn.ensemble import StackingRegressor, VotingClassifier, VotingRegressor
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -24,10 +26,9 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
 from featsift.errors import InputError
-from featsift.models.adapters.boosters import FittedBooster
-from featsift.models.adapters.estimators import is_estimator
+from featsift.models.adapters.boosters import FittedBooster, stopping_split
+from featsift.models.adapters.estimators import fresh_copy, is_estimator
 from featsift.models.adapters.fitting import SubsetFitter, innermost
-from featsift.models.adapters.stopping import stopping_split
 from featsift.workflow.validation import make_model
 from tests.scorers.configured import FOLDS, C, D, X, prepared, scores_of, t, y
 
@@ -248,3 +249,16 @@ def test_any_parameter_that_a_library_accepts_can_be_set_and_no_other(name, sett
     assert make_model(wrapped, data, {"subsample": 0.5}).estimator[-1].get_params()["subsample"] == 0.5
     with pytest.raises(InputError, match=r"no parameter 'learning_rat'. Did you mean 'learning_rate'"):
         make_model(name, data, {"learning_rat": 0.1})
+
+
+def test_a_copy_around_catboost_keeps_its_requests_and_shares_no_part():
+    with config_context(enable_metadata_routing=True):
+        model = VotingClassifier([("cat", CatBoostClassifier(cat_features=[0]))])
+        model.set_score_request(sample_weight="shares").set_output(transform="pandas")
+    with pytest.raises(RuntimeError):
+        clone(model)
+    made, original = fresh_copy(model), model.estimators[0][1]
+    assert made.estimators[0][1] is not original
+    assert made.estimators[0][1].get_params() == original.get_params()
+    assert made._sklearn_output_config == {"transform": "pandas"}
+    assert made._metadata_request.score.requests == {"sample_weight": "shares"}

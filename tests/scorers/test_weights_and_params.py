@@ -9,7 +9,7 @@ from lightgbm import LGBMRegressor
 from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.ensemble import BaggingRegressor, StackingRegressor, VotingRegressor
+from sklearn.ensemble import AdaBoostRegressor, BaggingRegressor, StackingRegressor, VotingRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, cross_validate
@@ -18,6 +18,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from featsift.data.dataset import make_dataset
 from featsift.errors import InputError
 from featsift.models.adapters.fitting import SubsetFitter
 from featsift.workflow.validation import weight_notes
@@ -125,3 +126,14 @@ def test_an_offset_is_split_with_the_rows_that_are_held_back():
 def test_a_keyword_that_nothing_takes_is_refused():
     with pytest.raises(InputError, match="'ofset', which neither"):
         prepared(scaled(WithOffset()), X, t, params={"ofset": OFFSET})
+
+
+@pytest.mark.parametrize("asks", [True, False])
+@pytest.mark.parametrize("last", [LinearRegression, AdaBoostRegressor])
+def test_a_step_gets_the_weights_only_if_it_requests_them(asks, last):
+    data = make_dataset(X, t, weights=WEIGHTS)
+    with config_context(enable_metadata_routing=True):
+        model = make_pipeline(StandardScaler().set_fit_request(sample_weight=asks), last())
+        fitted = SubsetFitter(model, data, np.arange(3)).fit(np.arange(200))
+    expected = np.average(X[:, :3], axis=0, weights=WEIGHTS if asks else None)
+    np.testing.assert_allclose(fitted[0].mean_, expected)

@@ -2,6 +2,9 @@
 
 import copy
 import re
+from collections.abc import Mapping
+from functools import partial, update_wrapper
+from importlib import import_module
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -10,12 +13,19 @@ import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.metaestimators import available_if
 
+from featsift.data.sampling import codes_of, members_of
 from featsift.errors import InputError
 from featsift.models.adapters.column_settings import LIGHTGBM_CATEGORICAL, narrowed_settings
 from featsift.models.adapters.columns_seen import Seen
-from featsift.models.adapters.estimators import BOOSTERS, THREAD_SETTINGS, booster_of, fresh_copy, rebuilt
+from featsift.models.adapters.estimators import (
+    BOOSTERS,
+    THREAD_SETTINGS,
+    booster_of,
+    fresh_copy,
+    is_a,
+    rebuilt,
+)
 from featsift.native_threads import BOOSTER_THREADS
 
 _NO_THREADS: dict[str, Any] = dict.fromkeys(THREAD_SETTINGS)
@@ -33,16 +43,19 @@ _FOR_HELD_ROWS = {
     "xgboost": {"sample_weight": "sample_weight_eval_set", "base_margin": "base_margin_eval_set"},
     "catboost": {"sample_weight": "weight", "baseline": "baseline"},
 }
+_PARTS = 5  # of a training fold, one of which is held back for early stopping
+_STOPPING = {
+    "lightgbm": ("early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change"),
+    "xgboost": ("early_stopping_rounds",),
+    "catboost": ("early_stopping_rounds", "od_wait", "od_pval", "od_type", "use_best_model"),
+}
+_OTHER_PREDICTIONS = ("predict_proba", "predict_log_proba", "decision_function")
 
 
 class Rows(NamedTuple):
     X: Any
     y: Any
     params: dict[str, Any]  # the keywords of `fit`
-
-
-def _model_has(method: str) -> Any:
-    return available_if(lambda self: hasattr(self.booster, method))
 
 
 class FittedBooster:
@@ -84,29 +97,17 @@ class FittedBooster:
     def encoded(self, y: Any) -> Any:
         return y if self._labels is None else np.searchsorted(self._labels, y)
 
-    def _call(self, method: str, X: Any, options: dict[str, Any]) -> Any:
+    def _call(self, method: str, X: Any, **options: Any) -> Any:
         function = getattr(self.booster, method)
         threads = {"thread_count": 1} if "thread_count" in signature(function).parameters else {}
         return function(self.inputs(X), **threads | options)
 
     def predict(self, X: Any, **options: Any) -> np.ndarray:
-        predicted = self._call("predict", X, options)
+        predicted = self._call("predict", X, **options)
         if options:  # such as raw scores or contributions
             return predicted
         predicted = predicted[:, 0] if predicted.shape[1:] == (1,) else predicted
         return predicted if self._labels is None else self._labels[predicted.astype(np.int64)]
-
-    @_model_has("predict_proba")
-    def predict_proba(self, X: Any, **options: Any) -> np.ndarray:
-        return self._call("predict_proba", X, options)
-
-    @_model_has("predict_log_proba")
-    def predict_log_proba(self, X: Any, **options: Any) -> np.ndarray:
-        return self._call("predict_log_proba", X, options)
-
-    @_model_has("decision_function")
-    def decision_function(self, X: Any, **options: Any) -> np.ndarray:
-        return self._call("decision_function", X, options)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         if not self.booster.score.__module__.startswith(("sklearn", *BOOSTERS)):  # a subclass's own
@@ -124,7 +125,8 @@ class FittedBooster:
             raise AttributeError(name)
         if name == "feature_names_in_" and self._columns is not None:
             return np.asarray(self._columns, dtype=object)
-        return getattr(self.booster, name)
+        found = getattr(self.booster, name)
+        return update_wrapper(partial(self._call, name), found) if name in _OTHER_PREDICTIONS else found
 
     def __repr__(self) -> str:
         return f"FittedBooster({self.booster!r})"
@@ -171,21 +173,16 @@ def fit_booster(model: Any, train: Rows, held: Rows | None, seen: Seen | None) -
     if changes.get("n_jobs", 1) > 1:
         BOOSTER_THREADS.widened.add(model)
     if held is not None:
-        params |= _held_keywords(
-            model, library, Rows(fitted.inputs(held.X), fitted.encoded(held.y), held.params)
-        )
+        held = Rows(fitted.inputs(held.X), fitted.encoded(held.y), held.params)
+        params |= _held_keywords(model, library, held)
     model.fit(fitted.inputs(train.X), fitted.encoded(train.y), **params)
     return fitted if fitted.is_needed else model
 
 
 def _labels_to_encode(model: Any, library: str, y: Any, stops: bool) -> np.ndarray | None:
     """XGBoost takes only 0, 1, 2 and so on, and so does LightGBM 4.7 for the rows to stop by."""
-    if (
-        not is_classifier(model)
-        or np.ndim(y) > 1
-        or library == "catboost"
-        or (library == "lightgbm" and not stops)
-    ):
+    wants_codes = library == "xgboost" or (library == "lightgbm" and stops)
+    if not (wants_codes and is_classifier(model)) or np.ndim(y) > 1:
         return None
     labels = np.unique(y)
     return None if labels.dtype.kind in "iu" and np.array_equal(labels, range(len(labels))) else labels
@@ -196,13 +193,8 @@ def _for_lightgbm(
 ) -> dict[str, Any]:
     """Changes to the settings. The categorical columns move into `params`, the only place where they count."""
     changes: dict[str, Any] = dict.fromkeys(LIGHTGBM_CATEGORICAL)
-    listed = [
-        place
-        for key in LIGHTGBM_CATEGORICAL
-        if isinstance(settings.get(key), list)
-        for place in settings[key]
-    ]
-    if listed:
+    given = [settings.get(key) for key in LIGHTGBM_CATEGORICAL]
+    if listed := [place for one in given if isinstance(one, list) for place in one]:
         unordered = [place for place, (_, ordered) in categories.items() if not ordered]
         params.setdefault("categorical_feature", sorted({*listed, *unordered}))
     if labels is not None and isinstance(weights := settings.get("class_weight"), dict):
@@ -237,3 +229,51 @@ def _held_keywords(model: Any, library: str, held: Rows) -> dict[str, Any]:
     if "eval_X" in signature(LGBMModel.fit).parameters:  # from 4.7, which warns of eval_set
         return keywords | {"eval_X": held.X, "eval_y": held.y}
     return keywords | {"eval_set": [held[:2]]}
+
+
+def stops_early(model: Any, params: Mapping[str, Any]) -> bool:
+    """Whether it asks for early stopping: by a setting, a keyword of `fit`, or a callback in either."""
+    library = booster_of(model)
+    if library is None:
+        return False
+    settings = {**model.get_params(deep=False), **params}
+    if settings.get("eval_fraction"):  # CatBoost then splits by itself
+        return False
+    values = [value for key in _STOPPING[library] if (value := settings.get(key))]
+    is_set = any(isinstance(value, str) or value > 0 for value in values)
+    return is_set or any(map(_is_stopping_callback, settings.get("callbacks") or ()))
+
+
+def _is_stopping_callback(callback: Any) -> bool:
+    if booster_of(callback) == "lightgbm":  # which has no public name for the class
+        return isinstance(callback, type(import_module("lightgbm").early_stopping(1)))
+    return is_a(callback, "EarlyStopping")
+
+
+def stopping_split(
+    labels: np.ndarray, groups: np.ndarray | None, time: np.ndarray | None, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to train on, and those to stop by: the latest fifth, or a fifth of each class's groups.
+
+    `labels` are the classes, or all equal.
+    """
+    labels = codes_of(labels)
+    groups = np.arange(len(labels)) if groups is None else codes_of(groups)
+    if time is None:
+        rng, stratum = np.random.default_rng(seed), np.zeros(groups.max() + 1, dtype=np.int64)
+        rarity = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))
+        np.maximum.at(stratum, groups, rarity[labels])  # a group counts as its rarest class
+        taken = [rng.permutation(members)[1::_PARTS] for members in members_of(stratum)]
+        held = np.isin(groups, np.concatenate(taken))
+    else:
+        ordered = np.sort(time)
+        first = ordered[-max(len(time) // _PARTS, 1)]
+        held = time > first if first == ordered[0] else time >= first
+    train = ~np.isin(groups, groups[held])
+    held &= np.isin(labels, labels[train])
+    if not held.any():
+        raise InputError(
+            "A training fold has too few rows, groups or distinct times to hold some back for early stopping. "
+            "Use fewer folds, or a fixed number of trees."
+        )
+    return np.flatnonzero(train), np.flatnonzero(held)

@@ -61,7 +61,7 @@ def _each(value: Any, seen: Seen, neutral: Any = None, may_be_short: bool = Fals
 
 
 def _array(value: Any, seen: Seen) -> np.ndarray:
-    """Its last axis is the columns."""
+    """An array whose last axis is the columns."""
     return np.asarray(value)[..., _each(range(np.shape(value)[-1]), seen)]
 
 
@@ -116,10 +116,8 @@ _OF_BOOSTERS: dict[str, dict[str, Rule]] = {
         **dict.fromkeys(["monotone_constraints", "monotone_constraint", "monotonic_cst", "mc"], _ZEROS),
         **dict.fromkeys(["feature_contri", "feature_contrib", "feature_penalty", "fc", "fp"], _ONES),
         **dict.fromkeys(["cegb_penalty_feature_lazy", "cegb_penalty_feature_coupled"], _ZEROS),
-        **dict.fromkeys(
-            ["forcedsplits_filename", "forced_splits_filename", "forced_splits_file"], _in_a_file
-        ),
-        **dict.fromkeys(["forced_splits", "fs", "forcedbins_filename"], _in_a_file),
+        **dict.fromkeys(["forcedsplits_filename", "forced_splits_filename", "forced_splits"], _in_a_file),
+        **dict.fromkeys(["forced_splits_file", "fs", "forcedbins_filename"], _in_a_file),
         "interaction_constraints": _groups,
         "max_bin_by_feature": partial(_each, neutral=255),
         "feature_name": _each,
@@ -142,14 +140,18 @@ _OF_BOOSTERS: dict[str, dict[str, Rule]] = {
 }
 # By class or base class, in scikit-learn and imbalanced-learn. A word or a lone number there is no list.
 _OF_CLASSES: dict[str, dict[str, Rule]] = {
-    "BaseHistGradientBoosting": {"categorical_features": _some_columns, "interaction_cst": _groups},
+    "HistGradientBoostingClassifier": {"categorical_features": _some_columns, "interaction_cst": _groups},
+    "HistGradientBoostingRegressor": {"categorical_features": _some_columns, "interaction_cst": _groups},
     "SMOTENC": {"categorical_features": _columns},
-    "_BaseEncoder": {"categories": _each, "drop": _each},
+    "OneHotEncoder": {"categories": _each, "drop": _each},
+    "OrdinalEncoder": {"categories": _each},
+    "TargetEncoder": {"categories": _each},
     "KBinsDiscretizer": {"n_bins": _array},
     "SplineTransformer": {"knots": _array},
     "IterativeImputer": {"min_value": _array, "max_value": _array},
     "CategoricalNB": {"min_categories": _array},
-    "_BaseKMeans": {"init": _array},
+    "KMeans": {"init": _array},
+    "MiniBatchKMeans": {"init": _array},
     "GaussianMixture": {"means_init": _array},
     "RBF": {"length_scale": _array},
     "BaseEstimator": {"monotonic_cst": _ZEROS, "metric_params": _metric_params},
@@ -157,7 +159,7 @@ _OF_CLASSES: dict[str, dict[str, Rule]] = {
 
 
 def column_settings(model: Any, settings: Mapping[str, Any] | None = None) -> dict[str, Rule]:
-    """Those of its own settings, or of `settings`, that point at columns."""
+    """The rule for each of the model's settings, or of `settings`, that points at columns."""
     settings = model.get_params(deep=False) if settings is None else settings
     if library := booster_of(model):
         rules = _OF_BOOSTERS[library]

@@ -17,7 +17,7 @@ class NothingToLearnFrom(Exception):
 
 @dataclass(frozen=True)
 class Seen:
-    """Either is None behind a step that does not tell what it makes of its columns."""
+    """The names of a step's input columns. They are None behind a step that does not name its outputs."""
 
     table: tuple[str, ...] | None
     subset: tuple[str, ...] | None
@@ -42,7 +42,7 @@ class Seen:
         return self.table
 
     def name(self, column: Any) -> str:
-        """From a name or a position in the table. Where text names no column, digits are a position."""
+        """The name for a name or a position in the table. Where text names no column, digits are a position."""
         if isinstance(column, str) and column not in self._known and column.isdigit():
             column = int(column)
         if isinstance(column, Integral):
@@ -55,15 +55,14 @@ class Seen:
         return str(column)
 
     def named(self, columns: Any) -> list[str]:
-        """From names, positions, a mask or a slice."""
+        """The columns' names, from names, positions, a mask or a slice."""
         if isinstance(columns, slice):
             start, stop = (
                 self.whole.index(self.name(end)) if isinstance(end, str) else end
                 for end in (columns.start, columns.stop)
             )
-            return list(
-                self.whole[start : stop + 1 if isinstance(columns.stop, str) else stop : columns.step]
-            )
+            stop = stop + 1 if isinstance(columns.stop, str) else stop  # a name is included, as in pandas
+            return list(self.whole[start : stop : columns.step])
         columns = list(columns)
         if columns and all(isinstance(one, bool | np.bool_) for one in columns):
             return [name for name, wanted in self.paired(columns).items() if wanted]
@@ -75,7 +74,7 @@ class Seen:
         return [place for place, name in enumerate(self.names) if name in wanted]
 
     def paired(self, values: Sequence[Any], may_be_short: bool = False) -> dict[str, Any]:
-        """From one value for each of the table's columns."""
+        """`values`, one for each of the table's columns, by those columns' names."""
         if len(values) > len(self.whole) or (len(values) < len(self.whole) and not may_be_short):
             raise InputError(
                 f"it has {len(values)} values, and there are {len(self.whole)} columns. Give one for each"

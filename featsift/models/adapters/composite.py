@@ -17,9 +17,11 @@ from sklearn.utils.validation import has_fit_parameter
 from featsift.data.matrix import take_rows
 from featsift.errors import InputError
 from featsift.models.adapters import routing
-from featsift.models.adapters.boosters import Rows, fit_booster
+from featsift.models.adapters.boosters import Rows, fit_booster, stopping_split, stops_early
 from featsift.models.adapters.columns_seen import NothingToLearnFrom, Seen
 from featsift.models.adapters.estimators import (
+    ENSEMBLES,
+    STACKS,
     booster_of,
     final_step,
     fits_with_weights,
@@ -31,7 +33,6 @@ from featsift.models.adapters.estimators import (
     takes_any_keyword,
     walk,
 )
-from featsift.models.adapters.stopping import stopping_split, stops_early
 from featsift.models.adapters.transformers import (
     grid_settings,
     narrow,
@@ -48,7 +49,8 @@ _FORWARDING = (
     "BaseSearchCV",
     "TransformedTargetRegressor",
     "CalibratedClassifierCV",
-    "_MultiOutputEstimator",
+    "MultiOutputClassifier",
+    "MultiOutputRegressor",
 )
 
 Outputs = Mapping[str, tuple[str, ...]]  # by a step's path, the columns that it makes of the whole table
@@ -87,7 +89,7 @@ def splits_rows(estimator: Any, params: Mapping[str, Any]) -> bool:
 
 
 def _splits_by_group(search: Any) -> bool:
-    return is_a(search, "BaseSearchCV") and is_a(search.cv, "GroupsConsumerMixin")
+    return is_a(search, "BaseSearchCV") and routing.requests(search.cv, "split").get("groups") is True
 
 
 def fit_model(model: Any, rows: Rows, place: Place) -> Any:
@@ -116,16 +118,13 @@ def _held_back(model: Any, rows: Rows, place: Place) -> tuple[Rows, Rows]:
         )
     y = np.asarray(rows.y)
     labels = y if is_classifier(model) and y.ndim == 1 else np.zeros(len(y))
-    sides = stopping_split(labels, rows.params.get(GROUPS), rows.params.get(TIME), place.seed)
-    train, held = (
-        Rows(
-            take_rows(rows.X, side),
-            y[side],
-            {key: one[side] if _has_rows(one, len(y)) else one for key, one in rows.params.items()},
-        )
-        for side in sides
-    )
-    return train, held
+    train, held = stopping_split(labels, rows.params.get(GROUPS), rows.params.get(TIME), place.seed)
+
+    def cut_to(side: np.ndarray) -> Rows:
+        params = {key: one[side] if _has_rows(one, len(y)) else one for key, one in rows.params.items()}
+        return Rows(take_rows(rows.X, side), y[side], params)
+
+    return cut_to(train), cut_to(held)
 
 
 def _has_rows(value: Any, n_rows: int) -> bool:
@@ -148,11 +147,8 @@ def _fit(model: Any, rows: Rows, held: Rows | None, place: Place) -> Any:
 
 
 def _own_params(model: Any, params: dict[str, Any]) -> dict[str, Any]:
-    unwanted = (
-        (GROUPS, TIME)
-        if "sample_weight" in params and fits_with_weights(model)
-        else (GROUPS, TIME, "sample_weight")
-    )
+    weighs = "sample_weight" in params and fits_with_weights(model)
+    unwanted = (GROUPS, TIME) if weighs else (GROUPS, TIME, "sample_weight")
     return routing.as_keywords(model, {key: one for key, one in params.items() if key not in unwanted})
 
 
@@ -170,18 +166,14 @@ def _fit_pipeline(pipeline: Pipeline, rows: Rows, held: Rows | None, place: Plac
             pipeline.steps[index] = name, (step := sampler_for(step, X))
             X, y, params = _resampled(step, Rows(X, y, params), own)
             continue
-        X = (
-            step.fit_transform(X, y, **own)
-            if hasattr(step, "fit_transform")
-            else step.fit(X, y, **own).transform(X)
-        )
+        at_once = hasattr(step, "fit_transform")
+        X = step.fit_transform(X, y, **own) if at_once else step.fit(X, y, **own).transform(X)
         held = held and held._replace(X=step.transform(held.X))
         if np.shape(X)[1:] == (0,):
             raise NothingToLearnFrom
         if seen is not None and hasattr(X, "shape"):
-            place = replace(
-                place, seen=seen_after(step, seen, X, place.outputs.get(place.at(name, step).path))
-            )
+            on_table = place.outputs.get(place.at(name, step).path)
+            place = replace(place, seen=seen_after(step, seen, X, on_table))
     (name, last), index = pipeline.steps[-1], len(pipeline.steps) - 1
     held = held and held._replace(params=routing.for_step(pipeline, index, held.params))
     fitted = _fit(last, Rows(X, y, routing.for_step(pipeline, index, params)), held, place.at(name, last))
@@ -207,7 +199,7 @@ def _resampled(sampler: Any, rows: Rows, own: dict[str, Any]) -> Rows:
 def _fit_wrapper(wrapper: Any, rows: Rows, place: Place) -> Any:
     """The wrapper clones and fits its models itself, so each that needs more than that gets an Adapter."""
     inner, params = inner_models(wrapper), dict(rows.params)
-    is_ensemble = is_a(wrapper, "_BaseHeterogeneousEnsemble")
+    is_ensemble = is_a(wrapper, *ENSEMBLES)
     weighs = is_ensemble or has_fit_parameter(wrapper, "sample_weight")
     if not (weighs or takes_any_keyword(wrapper.fit)):
         params.pop("sample_weight", None)
@@ -215,11 +207,8 @@ def _fit_wrapper(wrapper: Any, rows: Rows, place: Place) -> Any:
         params.setdefault("groups", params[GROUPS])
     if not (takes_any_keyword(wrapper.fit) and splits_rows(wrapper, params)):
         params = {key: value for key, value in params.items() if key not in (GROUPS, TIME)}
-    routes = (
-        type(wrapper).__module__.startswith("sklearn.")
-        and not is_a(wrapper, *_FORWARDING)
-        and bool(params.keys() - ({"sample_weight"} if weighs else set()))
-    )
+    needs_routing = type(wrapper).__module__.startswith("sklearn.") and not is_a(wrapper, *_FORWARDING)
+    routes = needs_routing and bool(params.keys() - ({"sample_weight"} if weighs else set()))
     if routes and "sample_weight" in params and not has_fit_parameter(wrapper, "sample_weight"):
         params[_WEIGHTS] = params.pop("sample_weight")
     requests = tuple(params) if routes else ()
@@ -229,13 +218,10 @@ def _fit_wrapper(wrapper: Any, rows: Rows, place: Place) -> Any:
     for key, model in inner.items():
         if not is_plain or (params and not has_fit_parameter(model, "sample_weight")):
             # Bagging and its kin resample the rows for a model whose `fit` shows no weights.
-            kind = (
-                Adapter
-                if fits_with_weights(model) or is_ensemble or is_a(wrapper, *_FORWARDING)
-                else _Unweighted
-            )
+            shows_weights = fits_with_weights(model) or is_ensemble or is_a(wrapper, *_FORWARDING)
+            kind = Adapter if shows_weights else _Unweighted
             wrapper.set_params(**{key: kind(model, place.at(key, model), requests)})
-    if is_a(wrapper, "_BaseStacking") and not is_plain:
+    if is_a(wrapper, *STACKS) and not is_plain:
         last = wrapper.final_estimator or (LogisticRegression() if is_classifier(wrapper) else RidgeCV())
         wrapper.final_estimator = Adapter(last, replace(place, seen=None), requests)
     with config_context(enable_metadata_routing=routes):

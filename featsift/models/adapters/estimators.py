@@ -2,7 +2,9 @@
 
 import copy
 from collections.abc import Iterator
+from functools import partial
 from inspect import signature
+from types import SimpleNamespace
 from typing import Any
 
 from sklearn.base import BaseEstimator, clone
@@ -12,6 +14,8 @@ from sklearn.utils.validation import has_fit_parameter
 
 BOOSTERS = ("lightgbm", "xgboost", "catboost")
 THREAD_SETTINGS = ("n_jobs", "num_threads", "num_thread", "nthread", "nthreads", "n_threads", "thread_count")
+STACKS = ("StackingClassifier", "StackingRegressor")
+ENSEMBLES = ("VotingClassifier", "VotingRegressor", *STACKS)
 
 _FEWEST_TREES = 25
 _LINEAR_HOMES = (
@@ -58,7 +62,7 @@ def inner_models(wrapper: Any) -> dict[str, Any]:
         return {}
     settings = wrapper.get_params(deep=False)
     found = {key: settings.get(key) for key in _INNER_MODELS}
-    if is_a(wrapper, "_BaseHeterogeneousEnsemble"):
+    if is_a(wrapper, *ENSEMBLES):
         found = dict(wrapper.estimators)
     return {key: one for key, one in found.items() if is_estimator(one) and hasattr(one, "fit")}
 
@@ -80,10 +84,10 @@ def fresh_copy(thing: Any) -> Any:
         return {key: fresh_copy(part) for key, part in thing.items()}
     if isinstance(thing, list | tuple):
         return type(thing)(map(fresh_copy, thing))
-    made = type(thing)(**fresh_copy(thing.get_params(deep=False)))
-    for kept in vars(thing).keys() & {"_metadata_request", "_sklearn_output_config"}:  # as `clone` does
-        setattr(made, kept, copy.deepcopy(getattr(thing, kept)))
-    return made
+    shell = copy.copy(thing)  # so that `clone` still carries over its requests and its `set_output`
+    for key, part in thing.get_params(deep=False).items():
+        setattr(shell, key, SimpleNamespace(__sklearn_clone__=partial(fresh_copy, part)))
+    return clone(shell)
 
 
 def rebuilt(booster: Any, changes: dict[str, Any]) -> Any:

@@ -22,6 +22,7 @@ from featsift.models.adapters.estimators import (
     walk,
     weight_keyword,
 )
+from featsift.models.adapters.routing import requests_weights
 from featsift.models.cross_validation import CrossValidation
 
 
@@ -32,9 +33,7 @@ class SubsetFitter:
     """
 
     def __init__(self, model: Any, data: Dataset, columns: np.ndarray) -> None:
-        self._validation = (
-            model if isinstance(model, CrossValidation) else CrossValidation(model, None, [], 0)
-        )
+        self._validation = model if type(model) is CrossValidation else CrossValidation(model, None, [], 0)
         self._data, self._columns = data, columns
         self._estimator = self._validation.estimator if len(columns) else data.target.featureless_model()
         X: Any = take_columns(data.X, columns) if len(columns) else np.zeros((data.n_rows, 1))
@@ -55,20 +54,22 @@ class SubsetFitter:
             weights = None
         params = data.params_of(rows) if len(self._columns) else {}
         params = {key: value for key, value in params.items() if key not in self._validation.for_scorer_only}
-        if not params and self._is_simple:
-            keyword = None if weights is None else weight_keyword(model)
-            model.fit(X, y, **({keyword: weights} if keyword else {}))
-            return model
-        params |= {} if weights is None else {"sample_weight": weights}
-        params |= {key: codes_of(values[rows]) for key, values in self._order.items()}
         with config_context(enable_metadata_routing=False):
+            if not params and self._is_simple and (weights is None or not self._weighs_steps):
+                keyword = None if weights is None else weight_keyword(model)
+                model.fit(X, y, **({keyword: weights} if keyword else {}))
+                return model
+            params |= {} if weights is None else {"sample_weight": weights}
+            params |= {key: codes_of(values[rows]) for key, values in self._order.items()}
             return fit_model(model, Rows(X, y, params), self._place)
 
     @cached_property
     def _is_simple(self) -> bool:
-        estimator = self._estimator
-        has_requests = any(hasattr(step, "_metadata_request") for _, step in getattr(estimator, "steps", ()))
-        return not (has_requests or inner_models(final_step(estimator)) or needs_adapting(estimator))
+        return not (inner_models(final_step(self._estimator)) or needs_adapting(self._estimator))
+
+    @cached_property
+    def _weighs_steps(self) -> bool:
+        return any(requests_weights(step) for _, step in getattr(self._estimator, "steps", ())[:-1])
 
     @cached_property
     def _order(self) -> dict[str, np.ndarray]:

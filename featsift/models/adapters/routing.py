@@ -5,9 +5,19 @@ from inspect import signature
 from typing import Any
 
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+from sklearn.utils.metadata_routing import WARN, MetadataRequest, get_routing_for_object
 
 from featsift.models.adapters.estimators import inner_models, is_estimator, takes_any_keyword
+
+
+def requests(owner: Any, method: str) -> dict[str, Any]:
+    """By keyword, what `set_fit_request` or its kin has said: True, False, an alias, or None if nothing."""
+    try:
+        routing = get_routing_for_object(owner)
+    except NotImplementedError:  # AdaBoost, for one, takes no requests
+        return {}
+    every = getattr(routing, method).requests if isinstance(routing, MetadataRequest) else {}
+    return {key: None if alias == WARN else alias for key, alias in every.items()}
 
 
 def _keywords(owner: Any, method: str, function: Any) -> dict[str, str]:
@@ -15,16 +25,10 @@ def _keywords(owner: Any, method: str, function: Any) -> dict[str, str]:
 
     A request (`set_fit_request`) decides. Without one, it is enough that the function names the keyword.
     """
-    routing = get_routing_for_object(owner)
-    requests = getattr(routing, method).requests if isinstance(routing, MetadataRequest) else {}
     parameters = signature(function).parameters.values()
     named = [one.name for one in parameters if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)][2:]
-    wanted = dict.fromkeys(named) | requests
-    return {
-        alias if isinstance(alias, str) and not alias.startswith("$") else key: key
-        for key, alias in wanted.items()
-        if alias is not False
-    }
+    wanted = dict.fromkeys(named) | requests(owner, method)
+    return {one if isinstance(one, str) else key: key for key, one in wanted.items() if one is not False}
 
 
 def fit_keywords(model: Any) -> dict[str, str]:
@@ -58,7 +62,7 @@ def takes_anything(estimator: Any) -> bool:
 
 
 def for_step(pipeline: Pipeline, place: int, params: Mapping[str, Any]) -> dict[str, Any]:
-    """Those with its name in front, and those that it asks for. The last step gets the weights and the rest."""
+    """A step's keywords: those prefixed by its name, or that it asks for. The last gets the weights and the rest."""
     name, step = pipeline.steps[place]
     is_last = place == len(pipeline.steps) - 1
     own: dict[str, Any] = {}
@@ -66,19 +70,18 @@ def for_step(pipeline: Pipeline, place: int, params: Mapping[str, Any]) -> dict[
         if "__" in key and key.partition("__")[0] in dict(pipeline.steps):
             own |= {key.partition("__")[2]: value} if key.partition("__")[0] == name else {}
         elif key == "sample_weight":
-            own |= {key: value} if is_last or _requests_weights(step) else {}
+            own |= {key: value} if is_last or requests_weights(step) else {}
         elif is_asked_for(step, key) or (is_last and not is_asked_for(pipeline, key)):
             own[key] = value
     return own
 
 
-def _requests_weights(step: Any) -> bool:
-    requests = getattr(getattr(step, "_metadata_request", None), "fit", None)
-    return requests is not None and requests.requests.get("sample_weight") is True
+def requests_weights(step: Any) -> bool:
+    return requests(step, "fit").get("sample_weight") is True
 
 
 def as_keywords(model: Any, params: Mapping[str, Any]) -> dict[str, Any]:
-    """Under the names that its `fit` has for them."""
+    """`params`, with each alias replaced by the keyword that the model's `fit` has for it."""
     if not params.keys() - {"sample_weight"}:
         return dict(params)
     keywords = fit_keywords(model)

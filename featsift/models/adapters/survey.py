@@ -39,7 +39,9 @@ def outputs_on_table(estimator: Any, data: Dataset) -> Outputs:
             if not (changes and (is_wanted or points_at_columns(later))):
                 break
             if is_estimator(step):
-                rows = _through(step, rows or _survey_rows(data))
+                rows = rows or _survey_rows(data)
+                if not hasattr(step, "fit_resample"):
+                    rows = rows._replace(X=step.fit(rows.X, rows.y).transform(rows.X))
                 names = names_out(step, names, rows.X)
                 outputs.update({place.at(name, step).path: names} if names else {})
         survey(steps[-1], rows, names, place.at(*model.steps[-1]), is_wanted)
@@ -47,9 +49,7 @@ def outputs_on_table(estimator: Any, data: Dataset) -> Outputs:
     try:
         with warnings.catch_warnings(action="ignore"), config_context(enable_metadata_routing=False):
             survey(fresh_copy(estimator), None, data.names, Place(None, 0), bool(data.params))
-    except (
-        Exception
-    ) as error:  # the user's steps may raise anything; a setting that needs them is refused later
+    except Exception as error:  # the user's steps may raise anything; what needs them is refused later
         raise_if_shortage(error)
     return outputs
 
@@ -59,12 +59,6 @@ def _grid_points_at_columns(search: Any) -> bool:
         column_settings(owner, {key: one}) or points_at_columns(one)
         for owner, key, one in grid_settings(search)
     )
-
-
-def _through(step: Any, rows: Rows) -> Rows:
-    if hasattr(step, "fit_resample"):
-        return rows
-    return rows._replace(X=step.fit(rows.X, rows.y).transform(rows.X))
 
 
 def _survey_rows(data: Dataset) -> Rows:

@@ -17,7 +17,7 @@ from featsift.models.adapters.estimators import is_a, is_estimator, walk
 
 
 def points_at_columns(thing: Any) -> bool:
-    """Whether any setting in it does, at any depth."""
+    """Whether any setting in it, at any depth, names or counts the table's columns."""
     return any(
         column_settings(part)
         or (isinstance(part, ColumnTransformer) and not all(callable(one[2]) for one in part.transformers))
@@ -73,14 +73,13 @@ def _part(part: Any, wanted: Any, seen: Seen) -> tuple[Any, Any]:
     if callable(wanted):
         return narrow(part, Seen(None, None)), wanted
     is_lone = isinstance(wanted, str | Integral)  # and so is handed over as a vector
-    names = seen.named([wanted] if is_lone else wanted)
+    listed = [wanted] if is_lone else wanted
+    names = seen.named(listed)
     place = {name: at for at, name in enumerate(seen.names)}
     kept = [name for name in names if name in place]
     if not kept:
         return part, []
-    by_name = not isinstance(wanted, slice) and all(
-        isinstance(one, str) for one in ([wanted] if is_lone else wanted)
-    )
+    by_name = not isinstance(listed, slice) and all(isinstance(one, str) for one in listed)
     columns: list[Any] = kept if by_name else [place[name] for name in kept]
     return narrow(part, Seen(tuple(names), tuple(kept))), columns[0] if is_lone else columns
 
@@ -103,15 +102,12 @@ def sampler_for(sampler: Any, X: Any) -> Any:
 
 def keeps_columns(step: Any) -> bool:
     """Whether each column that it hands on is, by its place or its name, one that it was given."""
-    if (
-        not is_estimator(step)
-        or hasattr(step, "fit_resample")
-        or isinstance(step, OneToOneFeatureMixin | Prepare)
-    ):
+    if not is_estimator(step) or hasattr(step, "fit_resample"):
         return True
-    if is_a(step, "_BaseImputer"):
+    if is_a(step, "SimpleImputer", "KNNImputer", "IterativeImputer"):
         return not step.add_indicator
-    return getattr(getattr(step, "func", None), "__module__", "").startswith("featsift.")
+    is_ours = getattr(getattr(step, "func", None), "__module__", "").startswith("featsift.")
+    return is_ours or isinstance(step, OneToOneFeatureMixin | Prepare)
 
 
 def names_out(step: Any, names: tuple[str, ...] | None, X: Any) -> tuple[str, ...] | None:
