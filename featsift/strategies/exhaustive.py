@@ -7,9 +7,8 @@ import numpy as np
 
 from featsift.data.dataset import Dataset
 from featsift.errors import InputError
-from featsift.strategies.combinations import sets_by_prefix
 from featsift.strategies.protocol import Batch, Problem, Search, Strategy
-from featsift.strategies.steps import ceiling, floor, is_good_enough
+from featsift.strategies.steps import ceiling, floor, is_good_enough, sets_by_prefix
 
 MOST_SUBSETS = 1_000_000
 # Counting stops here: the exact number for a wide table has thousands of digits.

@@ -7,7 +7,7 @@ import numpy as np
 
 from featsift.strategies import steps
 from featsift.strategies.protocol import Batch, Problem, Search, Strategy, beats
-from featsift.strategies.steps import Point
+from featsift.strategies.steps import Scored
 
 
 class Floating(Strategy):
@@ -29,7 +29,7 @@ class Floating(Strategy):
         removes = self.direction == "backward"
         last_size = steps.floor(problem) if removes else steps.ceiling(problem)
         point = yield from steps.origin(problem, np.arange(problem.space.n_units if removes else 0))
-        growth = steps.Growth(problem, point)
+        stop_rule = steps.StopRule(problem, point)
         records: dict[int, float] = {}
         while len(point.subset) != last_size:
             moved = yield from steps.advance(problem, point.subset, removes)
@@ -39,13 +39,13 @@ class Floating(Strategy):
             records[size] = max(moved.score, records.get(size, -np.inf))
             newest = np.setxor1d(point.subset, moved.subset)
             point = yield from _take_back(problem, moved, newest, records, removes)
-            if not removes and growth.ends_at(point):
+            if not removes and stop_rule.ends_at(point):
                 return
 
 
 def _take_back(
-    problem: Problem, point: Point, newest: np.ndarray, records: dict[int, float], removes: bool
-) -> Generator[Batch, Any, Point]:
+    problem: Problem, point: Scored, newest: np.ndarray, records: dict[int, float], removes: bool
+) -> Generator[Batch, Any, Scored]:
     origin = problem.space.n_units if removes else 0
     # Two steps from the origin, taking one back leads to a subset that the first step has scored.
     while abs(len(point.subset) - origin) > 2:

@@ -4,7 +4,7 @@ from featsift.data.dataset import Dataset
 from featsift.errors import InputError
 from featsift.strategies.columns import Columns
 from featsift.strategies.protocol import Problem, Search, Strategy
-from featsift.strategies.steps import Growth, advance, ceiling, growing_evals, origin
+from featsift.strategies.steps import StopRule, advance, ceiling, growing_evals, origin
 
 
 class Forward(Strategy):
@@ -31,9 +31,9 @@ class Forward(Strategy):
 
     def search(self, problem: Problem) -> Search:
         point = yield from origin(problem, problem.space.units_of(self.start or [], "start"))
-        growth = Growth(problem, point)
+        stop_rule = StopRule(problem, point)
         while len(point.subset) < ceiling(problem):
             grown = yield from advance(problem, point.subset)
-            if grown is None or growth.ends_at(grown):
+            if grown is None or stop_rule.ends_at(grown):
                 return
             point = grown

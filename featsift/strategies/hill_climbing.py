@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from featsift.strategies import steps
+from featsift.strategies.population import Stochastic
 from featsift.strategies.protocol import Batch, Problem, Search, beats
-from featsift.strategies.steps import Move, Point
-from featsift.strategies.stochastic import Stochastic
+from featsift.strategies.steps import Move, Scored
 
 Climb: TypeAlias = Generator[Batch, Any, None]
 
@@ -65,7 +65,7 @@ def _resume(climb: Climb, scores: np.ndarray) -> Batch | None:
 
 
 def _climb(problem: Problem, subset: np.ndarray) -> Climb:
-    point: Point | None = yield from steps.scored(subset)
+    point: Scored | None = yield from steps.scored(subset)
     while point:
         better = None if problem.space.target else (yield from _flip(problem, point))
         if better is None and len(point.subset) == steps.ceiling(problem):
@@ -75,7 +75,7 @@ def _climb(problem: Problem, subset: np.ndarray) -> Climb:
         point = better
 
 
-def _flip(problem: Problem, point: Point) -> Move:
+def _flip(problem: Problem, point: Scored) -> Move:
     """The best removal or addition, if it is an improvement. A removal wins a tie between the two."""
     best, size = point, len(point.subset)
     for removes, allowed in ((True, size > 1), (False, size < problem.space.max_size)):
@@ -85,7 +85,7 @@ def _flip(problem: Problem, point: Point) -> Move:
     return None if best is point else best
 
 
-def _swap(problem: Problem, point: Point) -> Move:
+def _swap(problem: Problem, point: Scored) -> Move:
     """Replace the least missed unit that has a better substitute."""
     subset = point.subset
     scores = yield Batch.removing(subset, subset, contest=False)

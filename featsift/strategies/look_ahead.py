@@ -8,9 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from featsift.strategies import steps
-from featsift.strategies.combinations import sets_by_prefix, some_sets
 from featsift.strategies.protocol import Batch, Problem, Search, Strategy, Verdict, beats
-from featsift.strategies.steps import Move, Point
+from featsift.strategies.steps import Move, Scored, sets_by_prefix, some_sets
 
 SAMPLES = 1000
 MOST_SETS = 1_000_000
@@ -56,11 +55,8 @@ class LookAhead(Strategy):
                     yield from self._shrink(problem, point)
                     return
             left = problem.space.n_units - len(point.subset)
-            sampled = [
-                size
-                for size in self._sizes(problem, point)[1:]
-                if self._tried(problem, left, size) < comb(left, size)
-            ]
+            sizes = self._sizes(problem, point)[1:]
+            sampled = [size for size in sizes if self._tried(problem, left, size) < comb(left, size)]
             point = yield from self._shrink(problem, point)
             yield from steps.fill_to_target(problem, point)
             if rival := (yield from self._fresh_start(problem, point, fresh_starts)):
@@ -84,7 +80,7 @@ class LookAhead(Strategy):
     def _tries_all(self, problem: Problem, n_units: int, size: int) -> bool:
         return self.samples is None and problem.quick_model and comb(n_units, size) <= MOST_SETS
 
-    def _fresh_start(self, problem: Problem, point: Point, sizes: list[int]) -> Move:
+    def _fresh_start(self, problem: Problem, point: Scored, sizes: list[int]) -> Move:
         """A set that beats `point` alone. Each of `sizes` is tried once, and taken off the list."""
         units = np.arange(problem.space.n_units, dtype=np.int32)
         while sizes and self._tries_all(problem, len(units), size := sizes.pop(0)):
@@ -93,10 +89,10 @@ class LookAhead(Strategy):
                 return best
         return None
 
-    def _sizes(self, problem: Problem, point: Point) -> range:
+    def _sizes(self, problem: Problem, point: Scored) -> range:
         return range(1, 1 + min(self.m, steps.ceiling(problem) - len(point.subset)))
 
-    def _grow(self, problem: Problem, point: Point, rng: np.random.Generator) -> Move:
+    def _grow(self, problem: Problem, point: Scored, rng: np.random.Generator) -> Move:
         pool = problem.space.outside(point.subset)
         any_fitted = False
         for size in self._sizes(problem, point):
@@ -112,7 +108,7 @@ class LookAhead(Strategy):
         best = None if any_fitted else (yield from steps.leap(problem, point.subset, removes=False))
         return best if best and best.score - point.score > self.tol else None
 
-    def _shrink(self, problem: Problem, point: Point) -> Generator[Batch, Any, Point]:
+    def _shrink(self, problem: Problem, point: Scored) -> Generator[Batch, Any, Scored]:
         while len(point.subset) > 1:
             shrunk = yield from steps.best_move(problem, point.subset, removes=True)
             if shrunk is None or point.score - shrunk.score > self.tol:
@@ -123,7 +119,7 @@ class LookAhead(Strategy):
 
 def _best_of_all(subset: np.ndarray, pool: np.ndarray, size: int) -> Move:
     """In batches that share all but their last additions, which a compiled scorer is quickest at."""
-    best: Point | None = None
+    best: Scored | None = None
     for prefix, endings in sets_by_prefix(pool, size):
         found = yield from steps.best_of(Batch.adding(np.append(subset, prefix), endings))
         if found and (best is None or beats(found.score, best.score)):

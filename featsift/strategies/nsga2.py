@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import Field
 
 from featsift.data.ragged import Ragged
-from featsift.strategies.evolution import Evolution
+from featsift.strategies.genetic import Evolution
 from featsift.strategies.population import is_repeat
-from featsift.strategies.protocol import Batch, Problem, Search
+from featsift.strategies.protocol import Problem
 from featsift.strategies.steps import floor
 
 
@@ -30,17 +30,9 @@ class NSGA2(Evolution):
     population: int = Field(100, ge=2)
     tournament: int = Field(2, ge=1)
 
-    def search(self, problem: Problem) -> Search:
-        rng = np.random.default_rng(problem.seed)
-        least = np.where(np.arange(self.population) % 2, 1, floor(problem))
-        members = self._first_subsets(problem, self.population, rng)
-        scores = yield Batch.adding([], members, contest=False)
-        for _ in self._generations(problem):
-            survivors = _best_first(members, scores, problem.space.target)[: self.population]
-            parents = members.take(survivors)
-            children = self._children(problem, parents, self.population, least, rng)
-            scores = np.append(scores[survivors], (yield Batch.adding([], children, contest=False)))
-            members = Ragged.joined([parents, children])
+    def _select(self, problem: Problem, members: Ragged, scores: np.ndarray) -> tuple[np.ndarray, ...]:
+        survivors = _best_first(members, scores, problem.space.target)[: self.population]
+        return survivors, survivors, np.where(np.arange(self.population) % 2, 1, floor(problem))
 
 
 def front_numbers(sizes: np.ndarray, scores: np.ndarray) -> np.ndarray:

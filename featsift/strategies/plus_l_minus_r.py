@@ -38,13 +38,13 @@ class PlusLMinusR(Strategy):
         ahead, back = max(self.l, self.r), min(self.l, self.r)
         origin = n_units if removes else 0
 
-        def travelled(point: steps.Point) -> int:
+        def travelled(point: steps.Scored) -> int:
             return abs(len(point.subset) - origin)
 
         end = n_units - steps.floor(problem) if removes else steps.ceiling(problem)
         furthest = min(end + back, n_units - 1 if removes else n_units)
         point = yield from steps.origin(problem, np.arange(origin))
-        growth = steps.Growth(problem, point)
+        stop_rule = steps.StopRule(problem, point)
         while (begun := travelled(point)) < end:
             while travelled(point) < min(begun + ahead, furthest):
                 moved = yield from steps.advance(problem, point.subset, removes)
@@ -56,5 +56,5 @@ class PlusLMinusR(Strategy):
                 if moved is None:
                     break
                 point = moved
-            if not removes and growth.ends_at(point):
+            if not removes and stop_rule.ends_at(point):
                 return

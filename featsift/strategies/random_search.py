@@ -5,8 +5,8 @@ from itertools import count
 import numpy as np
 from pydantic import Field
 
+from featsift.strategies.population import Stochastic
 from featsift.strategies.protocol import Batch, Problem, Search
-from featsift.strategies.stochastic import Stochastic
 
 BATCH_SIZE = 1000
 

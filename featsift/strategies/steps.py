@@ -1,41 +1,43 @@
 """The moves that stepwise searches are made of. Each is a generator, to be used with `yield from`."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from itertools import chain, combinations
 from math import comb
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from featsift.strategies.combinations import some_sets
+from featsift.data.ragged import Ragged
 from featsift.strategies.protocol import Batch, Problem, beats, first_best
 
 PATIENCE = 5
 # When every single move fails: how many larger moves test a size, and how many compete once one works.
 PROBES = 16
 CANDIDATES = 1000
+_SETS_A_BATCH = 4096
 
 NOTHING = np.empty(0, dtype=np.int32)
 
 
-class Point(NamedTuple):
+class Scored(NamedTuple):
     subset: np.ndarray
     score: float
 
 
 # Its result is None if no subset could be scored.
-Move: TypeAlias = Generator[Batch, Any, Point | None]
+Move: TypeAlias = Generator[Batch, Any, Scored | None]
 
 
-class Growth:
+class StopRule:
     """Says when a growing search that has no target should stop."""
 
-    def __init__(self, problem: Problem, start: Point) -> None:
+    def __init__(self, problem: Problem, start: Scored) -> None:
         self._problem = problem
         # A model without features is never the answer, so it sets no record.
         self._best = start.score if len(start.subset) >= problem.space.min_size else -np.inf
         self._steps_without_gain = 0
 
-    def ends_at(self, point: Point) -> bool:
+    def ends_at(self, point: Scored) -> bool:
         """Call once a step."""
         self._steps_without_gain += 1
         if beats(point.score, self._best):
@@ -76,21 +78,21 @@ def shrinking_evals(problem: Problem) -> int:
     return 1 + comb(problem.space.n_units + 1, 2) - comb(floor(problem) + 1, 2)
 
 
-def scored(subset: np.ndarray) -> Generator[Batch, Any, Point]:
+def scored(subset: np.ndarray) -> Generator[Batch, Any, Scored]:
     scores = yield Batch.of([np.sort(subset)])
-    return Point(np.sort(subset), float(scores[0]))
+    return Scored(np.sort(subset), float(scores[0]))
 
 
-def origin(problem: Problem, subset: np.ndarray) -> Generator[Batch, Any, Point]:
+def origin(problem: Problem, subset: np.ndarray) -> Generator[Batch, Any, Scored]:
     """`scored`, for a search that has no use for the score of a model without features."""
     if len(subset) < problem.space.min_size:
-        return Point(subset, -np.inf)
+        return Scored(subset, -np.inf)
     return (yield from scored(subset))
 
 
-def winner(batch: Batch, scores: np.ndarray) -> Point:
+def winner(batch: Batch, scores: np.ndarray) -> Scored:
     index = first_best(scores)
-    return Point(batch.subset(index), float(scores[index]))
+    return Scored(batch.subset(index), float(scores[index]))
 
 
 def best_of(batch: Batch) -> Move:
@@ -130,16 +132,16 @@ def leap(problem: Problem, subset: np.ndarray, removes: bool) -> Move:
     return None
 
 
-def fill_to_target(problem: Problem, point: Point) -> Generator[Batch, Any, None]:
+def fill_to_target(problem: Problem, point: Scored) -> Generator[Batch, Any, None]:
     """For a search whose own rule stopped it short of the size that was asked for."""
-    reached: Point | None = point
+    reached: Scored | None = point
     while reached and len(reached.subset) < (problem.space.target or 0):
         reached = yield from advance(problem, reached.subset)
 
 
 def _reconsider(
-    problem: Problem, point: Point, moved: np.ndarray, removes: bool
-) -> Generator[Batch, Any, Point]:
+    problem: Problem, point: Scored, moved: np.ndarray, removes: bool
+) -> Generator[Batch, Any, Scored]:
     """Undo each of the moves in turn, and make the best one in its place."""
     for unit in moved:
         other = yield from best_move(problem, np.setxor1d(point.subset, [unit]), removes)
@@ -154,3 +156,28 @@ def _movable(problem: Problem, subset: np.ndarray, removes: bool) -> np.ndarray:
 
 def _batch(subset: np.ndarray, changes: Any, removes: bool) -> Batch:
     return (Batch.removing if removes else Batch.adding)(subset, changes)
+
+
+def _all_sets(pool: np.ndarray, size: int) -> Ragged:
+    """Of this size out of the pool, in lexicographic order."""
+    items = np.fromiter(chain.from_iterable(combinations(pool.tolist(), size)), dtype=np.int32)
+    return Ragged.from_sizes(np.full(comb(len(pool), size), size), items)
+
+
+def some_sets(pool: np.ndarray, size: int, most: int, rng: np.random.Generator) -> Ragged:
+    """All the sets if there are at most `most`, otherwise that many random ones."""
+    if comb(len(pool), size) <= most:
+        return _all_sets(pool, size)
+    return Ragged.of(np.sort(rng.choice(pool, size, replace=False)) for _ in range(most))
+
+
+def sets_by_prefix(pool: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, Ragged]]:
+    """Every set, in lexicographic order, as a shared prefix and a batch of endings."""
+    pending = [(pool[:0], pool)]
+    while pending:
+        prefix, rest = pending.pop()
+        missing = size - len(prefix)
+        if missing <= 1 or comb(len(rest), missing) <= _SETS_A_BATCH:
+            yield prefix, _all_sets(rest, missing)
+        else:
+            pending += [(prefix, rest[1:]), (np.append(prefix, rest[0]), rest[1:])]

@@ -32,12 +32,10 @@ def _predict(
     sets: RiskSets, alpha: float, view: FoldView, flat: Flat, outputs: np.ndarray, status: np.ndarray
 ) -> None:
     base, starts, items, removes, most = flat
-    n_fitted, no_lasso = len(sets.order), np.empty(0)
+    n_fitted, no_l1 = len(sets.order), np.empty(0)
     design, start = np.empty((most, n_fitted + outputs.shape[2])), np.zeros(len(base))
-    if not (
-        _load(sets, view, base, design)
-        and maximise(sets, design[: len(base)], start, alpha, no_lasso, PRECISION) == CONVERGED
-    ):
+    finite = _load(sets, view, base, design)
+    if not finite or maximise(sets, design[: len(base)], start, alpha, no_l1, PRECISION) != CONVERGED:
         for subset in range(len(status)):
             status[subset] = max(status[subset], UNSHARED)
         return
@@ -56,15 +54,11 @@ def _predict(
                 width += 1
         for column in change:
             gone[column] = False
-        finite = True
-        if not removes:
-            finite = _load(sets, view, change, design[width:])
-            fill(coef[width:], 0.0)
-            width += len(change)
-        if (
-            not finite
-            or maximise(sets, design[:width], coef[:width], alpha, no_lasso, PRECISION) != CONVERGED
-        ):
+        added = change[:0] if removes else change
+        finite = _load(sets, view, added, design[width:])
+        fill(coef[width:], 0.0)
+        width += len(added)
+        if not finite or maximise(sets, design[:width], coef[:width], alpha, no_l1, PRECISION) != CONVERGED:
             status[subset] = DOUBTFUL
         fill(outputs[subset, 0], 0.0)
         for place in range(width):
@@ -75,11 +69,10 @@ class ProportionalHazards(FoldModel):
     n_outputs = 1
 
     def __init__(self, estimator: Any, training: FoldRows) -> None:
-        target = SurvivalTarget(training.target.values[training.rows])
-        self._sets = risk_sets(target, training.weights, estimator.ties == "efron")
+        self._sets = risk_sets(SurvivalTarget(training.values), training.weights, estimator.ties == "efron")
         self._alpha = float(estimator.alpha)
         # With more columns than rows, the estimator solves a smaller problem.
-        self.most_columns = min(MOST_NEWTON_COLUMNS, 2 * len(target))
+        self.most_columns = min(MOST_NEWTON_COLUMNS, 2 * len(training.rows))
 
     def predict(self, view: FoldView, subsets: Subsets, outputs: np.ndarray, status: np.ndarray) -> None:
         if len(self._sets.first):

@@ -52,7 +52,7 @@ def _exp_lanes(a: Any, b: Any, c: Any, d: Any) -> tuple[Any, Any, Any, Any]:
 
 @inner_kernel
 def _fill_line(kernel: Gaussian, row: int, first: int, count: int) -> None:
-    """With the kernel between `row` and `count` rows from `first` onwards.
+    """Fill `kernel.line` with the kernel between `row` and `count` rows from `first` onwards.
 
     Short passes, and four exponentials at a time, since each is a long chain of multiplications.
     """

@@ -4,7 +4,7 @@ With the base's columns made orthonormal, adding a column costs one dot product 
 removing one is a projection. The test rows undergo the same steps, so no coefficient is ever solved for.
 """
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -175,16 +175,10 @@ def _predict(system: System, view: FoldView, flat: Flat, outputs: np.ndarray, st
             base_rank = rank
 
 
-class _Factored(FoldModel):
-    most_columns = 1000
-    _system: System
-
-    def predict(self, view: FoldView, subsets: Subsets, outputs: np.ndarray, status: np.ndarray) -> None:
-        _predict(self._system, view, subsets.flat, outputs, status)
-
-
-class LeastSquares(_Factored):
+class LeastSquares(FoldModel):
     """LinearRegression, Ridge and RidgeClassifier."""
+
+    most_columns = 1000
 
     def __init__(self, estimator: Any, training: FoldRows) -> None:
         y, weights = training.outcomes, training.weights
@@ -197,16 +191,18 @@ class LeastSquares(_Factored):
         # LinearRegression drops singular values below `tol` (new in scikit-learn 1.7) times the largest.
         total_share = 1e-20 if alpha else 100 * max(getattr(estimator, "tol", 0.0), 1e-10) ** 2
         centred = np.array([] if (weights == 1).all() else [0, len(weights)], dtype=np.int64)
-        self._system = System(
-            (y - means[:, None]) * roots, means, roots, centred, False, alpha, 1e-7, total_share
-        )
+        targets = (y - means[:, None]) * roots
+        self._system = System(targets, means, roots, centred, False, alpha, 1e-7, total_share)
+
+    def predict(self, view: FoldView, subsets: Subsets, outputs: np.ndarray, status: np.ndarray) -> None:
+        _predict(self._system, view, subsets.flat, outputs, status)
 
 
-class Discriminant(_Factored):
-    """LinearDiscriminantAnalysis with its default solver."""
+class Discriminant(LeastSquares):
+    """LinearDiscriminantAnalysis with its default solver: least squares on columns centred by class."""
 
     link = "logit"
-    sorts_by_class: ClassVar[bool] = True
+    sorts_by_class = True
 
     def __init__(self, estimator: Any, training: FoldRows) -> None:
         starts, n_train = training.class_starts(), len(training.rows)

@@ -96,9 +96,8 @@ def f1(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:
     negatives = test.weights - positives
     found = _weight_of_hits(outputs, test.codes, positives)
     false_alarms = negatives.sum() - _weight_of_hits(outputs, test.codes, negatives)
-    return np.divide(
-        2 * found, found + false_alarms + positives.sum(), out=np.zeros(len(found)), where=found > 0
-    )
+    total = found + false_alarms + positives.sum()
+    return np.divide(2 * found, total, out=np.zeros(len(found)), where=found > 0)
 
 
 def roc_auc(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:
@@ -117,36 +116,27 @@ def neg_log_loss(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:
     return losses.sum(axis=1) / test.weights.sum()
 
 
-def _mean_errors(outputs: np.ndarray, test: FoldRows, squared: bool) -> np.ndarray:
+def _errors(outputs: np.ndarray, test: FoldRows, squared: bool = True) -> np.ndarray:
+    """(subset, target): the mean squared error, or the mean absolute one."""
     return _sums_of_errors(outputs, test.outcomes, test.weights, squared) / test.weights.sum()
 
 
 def r2(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:
     level = (test.outcomes * test.weights).sum(axis=1, keepdims=True) / test.weights.sum()
     spread = ((test.outcomes - level) ** 2 * test.weights).sum(axis=1) / test.weights.sum()
-    errors = _mean_errors(outputs, test, squared=True)
+    errors = _errors(outputs, test)
     return np.where(spread > 0, 1 - errors / np.where(spread > 0, spread, 1.0), errors == 0).mean(axis=1)
 
 
-def neg_mean_squared_error(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:
-    return -_mean_errors(outputs, test, squared=True).mean(axis=1)
-
-
-def neg_root_mean_squared_error(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:
-    return -np.sqrt(_mean_errors(outputs, test, squared=True)).mean(axis=1)
-
-
-def neg_mean_absolute_error(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:
-    return -_mean_errors(outputs, test, squared=False).mean(axis=1)
-
-
-def concordance(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:
-    return concordances(test.target.values[test.rows], outputs[:, 0], test.weights)
-
-
-_BY_TARGET: dict[type, list[Metric]] = {
-    ClassTarget: [accuracy, balanced_accuracy, roc_auc, f1, neg_log_loss],
-    RegressionTarget: [r2, neg_mean_squared_error, neg_root_mean_squared_error, neg_mean_absolute_error],
-    SurvivalTarget: [concordance],
+METRICS: dict[type, dict[str, Metric]] = {
+    ClassTarget: {one.__name__: one for one in (accuracy, balanced_accuracy, roc_auc, f1, neg_log_loss)},
+    RegressionTarget: {
+        "r2": r2,
+        "neg_mean_squared_error": lambda outputs, _, test: -_errors(outputs, test).mean(axis=1),
+        "neg_root_mean_squared_error": lambda outputs, _, test: -np.sqrt(_errors(outputs, test)).mean(axis=1),
+        "neg_mean_absolute_error": lambda outputs, _, test: -_errors(outputs, test, False).mean(axis=1),
+    },
+    SurvivalTarget: {
+        "concordance": lambda outputs, _, test: concordances(test.values, outputs[:, 0], test.weights)
+    },
 }
-METRICS = {kind: {one.__name__: one for one in metrics} for kind, metrics in _BY_TARGET.items()}

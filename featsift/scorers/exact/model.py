@@ -32,6 +32,10 @@ class FoldRows:
     metric: str
 
     @cached_property
+    def values(self) -> np.ndarray:
+        return self.target.values[self.rows]
+
+    @cached_property
     def codes(self) -> np.ndarray:
         """The number of each row's class."""
         return self.target.strata[self.rows]
@@ -48,11 +52,8 @@ class FoldRows:
         if class_weight is None:
             return self.weights
         counted = {"sample_weight": self.weights} if weighted_counts and SKLEARN.release >= (1, 7) else {}
-        classes, labels = self.target.classes, self.target.values[self.rows]
-        return (
-            self.weights
-            * compute_class_weight(class_weight, classes=classes, y=labels, **counted)[self.codes]
-        )
+        factors = compute_class_weight(class_weight, classes=self.target.classes, y=self.values, **counted)
+        return self.weights * factors[self.codes]
 
 
 class FoldModel(ABC):

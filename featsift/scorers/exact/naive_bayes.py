@@ -1,6 +1,6 @@
 """GaussianNB: a subset's log joint is a sum over its columns, so the base's sum is shared."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -55,9 +55,8 @@ def _predict(fitted: tuple, view: FoldView, flat: Flat, outputs: np.ndarray, sta
     gone = np.zeros(len(view.block), np.bool_)
     for subset in range(len(outputs)):
         change = items[starts[subset] : starts[subset + 1]]
-        new_tests, new_moments, new_spreads = _describe(
-            view, change[:0] if removes else change, class_starts, shares
-        )
+        added = change[:0] if removes else change
+        new_tests, new_moments, new_spreads = _describe(view, added, class_starts, shares)
         for column in change:
             gone[column] = removes
         widest = check = 0.0
@@ -87,7 +86,7 @@ def _predict(fitted: tuple, view: FoldView, flat: Flat, outputs: np.ndarray, sta
 
 class NaiveBayes(FoldModel):
     link = "log-joint"
-    sorts_by_class: ClassVar[bool] = True
+    sorts_by_class = True
 
     def __init__(self, estimator: Any, training: FoldRows) -> None:
         totals = np.bincount(training.codes, training.weights)

@@ -1,5 +1,6 @@
 """The frame around every compiled model: columns in, folds and metric, scikit-learn for what is doubtful."""
 
+from collections import ChainMap
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 from typing import Any
@@ -47,11 +48,9 @@ class ExactScorer(GeneralScorer):
         self._compiled = compiled
         self._encoding = encoding = Encoding(data.X)
         self._scaled = compiled.scales & ~encoding.categorical[encoding.owner]
-        self._metric = METRICS[type(data.target)][compiled.metric]
-        n_columns = len(encoding.owner)
-        self._whole = (
-            encoding.design(np.arange(n_columns)) if n_columns * data.n_rows <= _KEPT_CELLS else None
-        )
+        self._metric = ChainMap(*METRICS.values())[compiled.metric]
+        is_small = len(encoding.owner) * data.n_rows <= _KEPT_CELLS
+        self._whole = encoding.design(np.arange(len(encoding.owner))) if is_small else None
         kind = resolve_name(f"featsift.scorers.{compiled.model}")
         self._folds = [self._prepared(kind, train, test) for train, test in validation.folds]
 

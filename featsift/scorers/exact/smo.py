@@ -8,18 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from featsift.kernels import simd
 from featsift.kernels.jit import inner_kernel
-from featsift.kernels.simd import (
-    DOUBLES,
-    at_most,
-    greater,
-    greatest_lane,
-    load,
-    load_widened,
-    lowest_bit,
-    splat,
-    store,
-)
+from featsift.kernels.simd import DOUBLES
 from featsift.scorers.exact.gaussian import Gaussian, add_to_margins, make_row
 
 _BARRED = 1e300
@@ -52,36 +43,40 @@ def new_dual(signs: np.ndarray, costs: np.ndarray) -> Dual:
 @inner_kernel
 def _extremes(places: np.ndarray, active: int) -> tuple[int, float, float]:
     """The greatest residual that may rise, with its last place, and the least that may fall."""
-    width, highest, lowest = places.shape[1], splat(-_BARRED), splat(-_BARRED)
+    width, highest, lowest = places.shape[1], simd.splat(-_BARRED), simd.splat(-_BARRED)
     for first in range(0, active, DOUBLES):
-        residuals = load(places, first)
-        highest = greater(highest, residuals + load(places, NO_RISE * width + first))
-        lowest = greater(lowest, splat(0.0) - residuals - load(places, NO_FALL * width + first))
-    top, place = greatest_lane(highest), max(active - 1, 0) // DOUBLES * DOUBLES
-    while not at_most(splat(top), load(places, place) + load(places, NO_RISE * width + place)):
+        residuals = simd.load(places, first)
+        highest = simd.greater(highest, residuals + simd.load(places, NO_RISE * width + first))
+        lowest = simd.greater(
+            lowest, simd.splat(0.0) - residuals - simd.load(places, NO_FALL * width + first)
+        )
+    top, place = simd.greatest_lane(highest), max(active - 1, 0) // DOUBLES * DOUBLES
+    while not simd.at_most(
+        simd.splat(top), simd.load(places, place) + simd.load(places, NO_RISE * width + place)
+    ):
         place -= DOUBLES
     place += DOUBLES - 1
     while places[RESIDUAL, place] + places[NO_RISE, place] < top:
         place -= 1
-    return place, top, -greatest_lane(lowest)
+    return place, top, -simd.greatest_lane(lowest)
 
 
 @inner_kernel
 def _curvature(similarity: float) -> float:
-    return greater(2.0 - 2.0 * similarity, _LEAST_CURVATURE)
+    return simd.greater(2.0 - 2.0 * similarity, _LEAST_CURVATURE)
 
 
 @inner_kernel
 def _partner(places: np.ndarray, active: int, top: float, near: np.ndarray) -> int:
     """The last place that gains most in a step with the one whose residual is `top` and kernel row `near`."""
-    partner, best, two = 0, 1e-280, splat(2.0)
+    partner, best, two = 0, 1e-280, simd.splat(2.0)
     for first in range(0, active, DOUBLES):
-        residuals = load(places, first) + load(places, NO_FALL * places.shape[1] + first)
-        gaps = greater(splat(top) - residuals, splat(0.0))
-        curvatures = greater(two - two * load_widened(near, first), splat(_LEAST_CURVATURE))
-        contenders = at_most(curvatures * splat(0.999999 * best), gaps * gaps)  # division is slow
+        residuals = simd.load(places, first) + simd.load(places, NO_FALL * places.shape[1] + first)
+        gaps = simd.greater(simd.splat(top) - residuals, simd.splat(0.0))
+        curvatures = simd.greater(two - two * simd.load_widened(near, first), simd.splat(_LEAST_CURVATURE))
+        contenders = simd.at_most(curvatures * simd.splat(0.999999 * best), gaps * gaps)  # division is slow
         while contenders:
-            place = first + lowest_bit(contenders)
+            place = first + simd.lowest_bit(contenders)
             gain = (top - places[RESIDUAL, place]) ** 2 / _curvature(near[place])
             if gain >= best:
                 partner, best = place, gain
@@ -133,10 +128,10 @@ def _set_alpha(dual: Dual, kernel_rows: np.ndarray, place: int, alpha: float) ->
     before, cost, rows[ALPHA, row] = rows[ALPHA, row], rows[COST, row], alpha
     _mark(dual, place)
     if (before >= cost) != (alpha >= cost):
-        factor = splat(rows[SIGN, row] * (cost if alpha >= cost else -cost))
+        factor = simd.splat(rows[SIGN, row] * (cost if alpha >= cost else -cost))
         for other in range(0, len(dual.order), DOUBLES):
-            at, near = BOUND_MARGIN * rows.shape[1] + other, load_widened(kernel_rows[row], other)
-            store(rows, at, load(rows, at) + factor * near)
+            at, near = BOUND_MARGIN * rows.shape[1] + other, simd.load_widened(kernel_rows[row], other)
+            simd.store(rows, at, simd.load(rows, at) + factor * near)
     return rows[SIGN, row] * (alpha - before)
 
 
@@ -148,11 +143,11 @@ def _step(
     move = rows[SIGN, one] * (places[RESIDUAL, i] - places[RESIDUAL, j]) / _curvature(near_i[j])
     alike = rows[SIGN, one] == rows[SIGN, other]
     alphas = _clipped(rows[ALPHA, one], rows[ALPHA, other], move, rows[COST, one], rows[COST, other], alike)
-    change_i = splat(_set_alpha(dual, kernel_rows, i, alphas[0]))
-    change_j = splat(_set_alpha(dual, kernel_rows, j, alphas[1]))
+    change_i = simd.splat(_set_alpha(dual, kernel_rows, i, alphas[0]))
+    change_j = simd.splat(_set_alpha(dual, kernel_rows, j, alphas[1]))
     for first in range(0, active, DOUBLES):
-        margins = load_widened(near_i, first) * change_i + load_widened(near_j, first) * change_j
-        store(places, first, load(places, first) - margins)
+        margins = simd.load_widened(near_i, first) * change_i + simd.load_widened(near_j, first) * change_j
+        simd.store(places, first, simd.load(places, first) - margins)
 
 
 @inner_kernel

@@ -57,7 +57,7 @@ class SupportVectors(FoldModel):
     def __init__(self, estimator: Any, training: FoldRows) -> None:
         self._template = clone(estimator).set_params(kernel="precomputed", gamma="auto")
         self._gamma, self._classes = estimator.gamma, training.target.classes
-        self._labels, self._weights = training.target.values[training.rows], training.weights
+        self._labels, self._weights = training.values, training.weights
         self._signs = 1.0 - 2.0 * training.codes
         self._costs = estimator.C * training.weights_by_class(estimator.class_weight, weighted_counts=False)
         self._ranks = training.metric == "roc_auc"  # which is only for two classes
@@ -93,9 +93,8 @@ class SupportVectors(FoldModel):
     def _margins(self, distances: np.ndarray, added: np.ndarray, gamma: float) -> np.ndarray:
         (n_train, width), svc = (len(self._signs), distances.shape[1]), self._template
         rows, margins = _buffer("rows", (n_train, n_train + DOUBLES), np.float32), np.empty(width - n_train)
-        kernel = Gaussian(
-            distances, added, gamma, rows, np.zeros(n_train, bool), np.zeros(width + 4 * DOUBLES)
-        )
+        known, line = np.zeros(n_train, bool), np.zeros(width + 4 * DOUBLES)
+        kernel = Gaussian(distances, added, gamma, rows, known, line)
         dual = new_dual(self._signs, self._costs)
         fit_margins(kernel, dual, float(svc.tol), bool(svc.shrinking), _MOST_STEPS, margins)
         return margins[:-DOUBLES]

@@ -27,7 +27,7 @@ _NOWHERE = 2 * FAR**0.5  # where the padding lies
 
 
 class Orders(NamedTuple):
-    """Those of several test rows. Each has a slot: its place along the first axis of the first six."""
+    """The orders of several test rows. A row's slot is its place along the first axis of the first six arrays."""
 
     exact: np.ndarray  # squared distances, in order
     rough: np.ndarray  # the same in float32
@@ -155,7 +155,7 @@ def _bucket_of(distance: float, lowest: int) -> np.uint64:
 
 @inner_kernel
 def _write_tile(orders: Orders, own: int, tile: int, bound: int, first: int) -> None:
-    """At the flat position `first` of the orders."""
+    """Write a tile's rows, with their distances from row `own`, at the flat position `first` of the orders."""
     base = orders.base
     for place in range(0, TILE_ROWS, DOUBLES):
         distances = simd.splat(0.0)

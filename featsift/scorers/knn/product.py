@@ -43,6 +43,8 @@ _FEWEST_COLUMNS, _LEAST_SHARE = 32, 1 / 8
 
 
 class Rounded(NamedTuple):
+    """A fold's columns, and the same rounded to int16."""
+
     values: np.ndarray  # (column, rows); zeros where the variance is NaN
     variances: np.ndarray
     # int16, with a last line of zeros. Here the test rows start after the training rows' padding.
@@ -87,7 +89,7 @@ def _round_columns(view: FoldView, columns: np.ndarray) -> Rounded:
 
 
 class Product(NamedTuple):
-    """That of a subset, as the change from an earlier subset's."""
+    """The product of a subset's test and training rows, as the change from an earlier subset's."""
 
     changes: np.ndarray  # the columns that are added, then those that are removed
     n_added: int
@@ -218,7 +220,7 @@ def _predict(
     nearest: np.ndarray,
     outputs: np.ndarray,
 ) -> None:
-    """`outputs` is the subset's own."""
+    """Find each test row's neighbours and vote. `outputs` has this one subset."""
     n_train, n_test, first_test, kept_at = voting.targets.shape[1], outputs.shape[2], len(work.half_norms), 0
     _pack(table.cells, first_test, product)
     for row in range(first_test):
@@ -235,7 +237,7 @@ def _predict(
             vote(voting, nearest, 1, outputs, 0, first + slot)
 
 
-class _Last(threading.local):
+class _LastSubset(threading.local):
     """The last large subset that this thread has scored."""
 
     def __init__(self, table: Rounded, n_sums: int) -> None:
@@ -243,7 +245,7 @@ class _Last(threading.local):
         self.norms, self.sums = np.zeros(table.cells.shape[1], np.int32), aligned(n_sums, np.int32)
 
     def change_to(self, columns: np.ndarray) -> Product:
-        """It is forgotten until `has` is set again, so that an error in between leaves nothing wrong behind."""
+        """The product for `columns`. `has` stays clear until the caller sets it, so an error leaves no stale sums."""
         had, self.has = self.has, np.zeros_like(self.has)
         added = columns[~had[columns]]
         had[columns] = False
@@ -258,7 +260,7 @@ class OneByOne:
 
     def __init__(self, voting: Voting) -> None:
         self._voting = voting
-        self._kept: tuple[Rounded, _Last] | None = None
+        self._kept: tuple[Rounded, _LastSubset] | None = None
 
     def predict(self, view: FoldView, columns: np.ndarray, outputs: np.ndarray) -> bool:
         """Fill `outputs`, which has this one subset. False if it is doubtful."""
@@ -280,7 +282,7 @@ class OneByOne:
         work = make_workspace(self._voting.targets.shape[1], 0, QUERIES * n_groups)
         _predict(self._voting, table, columns, product, work, np.empty(self._voting.k), outputs)
 
-    def _kept_for(self, view: FoldView, columns: np.ndarray) -> tuple[Rounded, _Last] | None:
+    def _kept_for(self, view: FoldView, columns: np.ndarray) -> tuple[Rounded, _LastSubset] | None:
         n_sums = padded(view.n_train) * (view.n_rows - view.n_train + QUERIES)
         large = len(columns) >= max(_FEWEST_COLUMNS, _LEAST_SHARE * len(view.block))
         if not large or 10 * view.block.size + 4 * n_sums > view.room:
@@ -288,7 +290,7 @@ class OneByOne:
         if self._kept is None:  # threads that both get here make the same
             table = _round_columns(view, np.arange(len(view.block), dtype=np.int32))
             table.by_row[:], table.copied[:] = table.values.T, True
-            self._kept = table._replace(values=np.empty((0, 0))), _Last(table, n_sums)
+            self._kept = table._replace(values=np.empty((0, 0))), _LastSubset(table, n_sums)
         kept = self._kept
         variances = kept[0].variances
         return kept if variances[columns].sum() >= _LEAST_SHARE * np.nansum(variances) else None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from featsift.kernels.jit import inner_kernel, kernel
-from featsift.kernels.simd import DOUBLES, greater, greatest_lane, lesser, load, splat
+from featsift.kernels.simd import DOUBLES, greater, lesser, load, splat, store
 from featsift.strategies.fuse.rng import below, uniform
 from featsift.strategies.fuse.tree import (
     ACTION,
@@ -19,7 +19,7 @@ from featsift.strategies.fuse.tree import (
     STOP_SIZES,
     SUM,
     VISITS,
-    Tree,
+    SearchTree,
     find_slot,
     key_with,
     sum_passes,
@@ -44,12 +44,12 @@ class Scratch(NamedTuple):
     state: np.ndarray  # of the random numbers
     units: np.ndarray  # the subset so far
     taken: np.ndarray
-    values: np.ndarray  # one an action, padded to whole vectors
+    values: np.ndarray  # one an action, padded to whole vectors, then one spare vector
     local: np.ndarray
 
 
 def new_scratch(n_units: int) -> Scratch:
-    values = np.full((n_units // DOUBLES + 1) * DOUBLES, -np.inf)
+    values = np.full((n_units // DOUBLES + 2) * DOUBLES, -np.inf)
     units, taken = np.zeros(n_units, np.int32), np.zeros(n_units, np.bool_)
     return Scratch(np.zeros(1, np.uint64), units, taken, values, np.zeros((2, n_units + 1)))
 
@@ -77,7 +77,9 @@ def _blend(count: float, total: float, local_count: float, local_total: float, c
 
 
 @inner_kernel
-def _rave_values(tree: Tree, rave: np.ndarray, rule: Rule, node: int, size: int, scratch: Scratch) -> None:
+def _rave_values(
+    tree: SearchTree, rave: np.ndarray, rule: Rule, node: int, size: int, scratch: Scratch
+) -> None:
     """Fill `scratch.values` with each action's RAVE at this node; -inf if it cannot be played."""
     values, local, stop = scratch.values, scratch.local, rule.n_units
     if tree.nodes[node, DENSE_ROW]:
@@ -99,10 +101,14 @@ def _rave_values(tree: Tree, rave: np.ndarray, rule: Rule, node: int, size: int,
 @inner_kernel
 def _best_action(values: np.ndarray, n_actions: int, state: np.ndarray) -> int:
     """The first action with the greatest value, looking on from a random one."""
+    spare = len(values) - DOUBLES
     lanes = splat(-np.inf)
-    for action in range(0, len(values), DOUBLES):
+    for action in range(0, spare, DOUBLES):
         lanes = greater(lanes, load(values, action))
-    best = greatest_lane(lanes)
+    store(values, spare, lanes)
+    best = -np.inf
+    for lane in range(DOUBLES):
+        best = greater(best, values[spare + lane])
     action = below(state, n_actions)
     while values[action] < best:
         action = action + 1 if action + 1 < n_actions else 0
@@ -117,7 +123,9 @@ def _open_arms(rule: Rule, visits: int, size: int) -> int:
 
 
 @inner_kernel
-def _best_untried(tree: Tree, rave: np.ndarray, rule: Rule, node: int, size: int, scratch: Scratch) -> int:
+def _best_untried(
+    tree: SearchTree, rave: np.ndarray, rule: Rule, node: int, size: int, scratch: Scratch
+) -> int:
     _rave_values(tree, rave, rule, node, size, scratch)
     arm = tree.nodes[node, FIRST_ARM]
     while arm:
@@ -127,7 +135,7 @@ def _best_untried(tree: Tree, rave: np.ndarray, rule: Rule, node: int, size: int
 
 
 @inner_kernel
-def _discrete_action(tree: Tree, rule: Rule, node: int) -> int:
+def _discrete_action(tree: SearchTree, rule: Rule, node: int) -> int:
     """The best of the arms tried so far, by UCB1-tuned."""
     visits, arm = tree.nodes[node, VISITS], tree.nodes[node, FIRST_ARM]
     scaled_log = rule.c_e * math.log(visits)
@@ -142,7 +150,7 @@ def _discrete_action(tree: Tree, rule: Rule, node: int) -> int:
 
 @inner_kernel
 def _continuous_action(
-    tree: Tree, rave: np.ndarray, rule: Rule, node: int, size: int, scratch: Scratch
+    tree: SearchTree, rave: np.ndarray, rule: Rule, node: int, size: int, scratch: Scratch
 ) -> int:
     """The best arm once all have been tried: RAVE gives way to its own mean as it gets visits."""
     _rave_values(tree, rave, rule, node, size, scratch)
@@ -178,7 +186,7 @@ def _random_phase(rule: Rule, depth: int, scratch: Scratch) -> int:
 
 
 @inner_kernel
-def descend(tree: Tree, rave: np.ndarray, rule: Rule, scratch: Scratch) -> tuple[int, int, bool]:
+def descend(tree: SearchTree, rave: np.ndarray, rule: Rule, scratch: Scratch) -> tuple[int, int, bool]:
     """Put a subset in `scratch.units`. Returns its size, the part the tree chose, and whether that stopped."""
     depth, key = np.int64(0), np.uint64(0)
     while not rule.fixed_size:

@@ -20,7 +20,7 @@ from featsift.strategies.fuse.reward_data import RewardData, make_reward_data
 from featsift.strategies.fuse.rng import restart
 from featsift.strategies.fuse.tree import (
     ITERATIONS,
-    Tree,
+    SearchTree,
     credit_global,
     has_room,
     new_rave,
@@ -159,7 +159,7 @@ class Round(WorkItem):
 
 @inner_kernel
 def _play(
-    tree: Tree,
+    tree: SearchTree,
     rave: np.ndarray,
     rule: Rule,
     data: RewardData,
@@ -194,7 +194,7 @@ def _play(
 
 @inner_kernel
 def _replay(
-    tree: Tree,
+    tree: SearchTree,
     starts: np.ndarray,
     items: np.ndarray,
     depths: np.ndarray,
@@ -210,7 +210,7 @@ def _replay(
     return len(rewards)
 
 
-def replay(tree: Tree, log: Log) -> Tree:
+def replay(tree: SearchTree, log: Log) -> SearchTree:
     """The tree after these iterations, without scoring anything."""
     done, subsets = 0, log.subsets
     while done < len(log):
@@ -226,7 +226,7 @@ class Forest:
     def __init__(self, data: Dataset, space: SearchSpace, game: Game) -> None:
         self._game = game
         self._data = make_reward_data(data, space, game.seed, game.k, game.n_queries, game.tie_credit)
-        self._trees: dict[int, Tree] = {}
+        self._trees: dict[int, SearchTree] = {}
 
     def play(self, turn: Round) -> Log | None:
         """None if the tree is not here at that point: ask again with its `history`."""

@@ -224,18 +224,8 @@ class CFUSE(_Sampler):
         An arm's own mean, after t visits, has the weight t / (c + t), and RAVE the rest.
     c_l : float, default 0
         Local RAVE with t visits has the weight t / (c_l + t), and global RAVE the rest.
-    output : {"effect", "rave", "path"}, default "effect"
-        Rank by weight in a regression of the rewards, or by mean reward, or take the most visited path.
-    n_trees : int, default 8
-        Independent trees, and so the most workers that the search can use.
-    round_length : int, optional
-        The iterations that a tree runs between merges: by default 250, and more if `n_trees` is above 8.
-    reward : {"knn-auc", "model"}, default "knn-auc"
-        The AUC of a few rows' nearest neighbours, or the model's cross-validation score.
-    k, m : int, default 5 and 50
-        The neighbours, and the rows, of one k-NN reward.
-    ties : {"half", "strict"}, default "half"
-        The credit of a tied pair in that AUC: a half, or none as in the paper.
+    output, n_trees, round_length, reward, k, m, ties
+        As in `FUSE`, with the same defaults.
     """
 
     revision = 2
@@ -259,16 +249,8 @@ class RandRave(_Sampler):
         The features in a subset: by default 20, or a third of a narrow table.
     output : {"rave", "effect"}, default "rave"
         Rank by mean reward, or by weight in a regression of the rewards.
-    n_trees : int, default 8
-        Independent streams of subsets, and so the most workers that the search can use.
-    round_length : int, optional
-        The iterations that a stream runs between merges: by default 250, and more if `n_trees` is above 8.
-    reward : {"knn-auc", "model"}, default "knn-auc"
-        The AUC of a few rows' nearest neighbours, or the model's cross-validation score.
-    k, m : int, default 5 and 50
-        The neighbours, and the rows, of one k-NN reward.
-    ties : {"half", "strict"}, default "half"
-        The credit of a tied pair in that AUC: a half, or none as in the paper.
+    n_trees, round_length, reward, k, m, ties
+        As in `FUSE`, with the same defaults. Here a tree is only an independent stream of subsets.
     """
 
     output: Literal["effect", "rave"] = "rave"

@@ -25,7 +25,7 @@ STOP_SIZES = 256
 _DENSE_AFTER = 4
 
 
-class Tree(NamedTuple):
+class SearchTree(NamedTuple):
     used: np.ndarray
     slots: np.ndarray  # a hash table of node numbers plus one
     keys: np.ndarray
@@ -44,9 +44,9 @@ def new_rave(n_units: int) -> np.ndarray:
     return np.zeros((2, n_units + STOP_SIZES))
 
 
-def new_tree(n_units: int) -> Tree:
+def new_tree(n_units: int) -> SearchTree:
     """A tree with only its root, whose key is 0. It needs `with_room` before use."""
-    return Tree(
+    return SearchTree(
         used=np.array([1, 1, 1, 1, 0]),
         slots=np.zeros(1, np.int32),
         keys=np.zeros(1, np.uint64),
@@ -61,7 +61,7 @@ def new_tree(n_units: int) -> Tree:
     )
 
 
-def with_room(tree: Tree) -> Tree:
+def with_room(tree: SearchTree) -> SearchTree:
     """The same tree, with arrays large enough for at least one more iteration."""
     nodes, arms, passes, dense_rows, iterations = tree.used.tolist()
     longest = tree.dense.shape[2] + 1
@@ -89,7 +89,7 @@ def with_room(tree: Tree) -> Tree:
 
 
 @inner_kernel
-def has_room(tree: Tree) -> bool:
+def has_room(tree: SearchTree) -> bool:
     used, longest = tree.used, tree.dense.shape[2] + 1
     return (
         used[NODES] + 2 <= len(tree.nodes)
@@ -133,7 +133,7 @@ def credit_global(rave: np.ndarray, units: np.ndarray, reward: float) -> None:
 
 
 @inner_kernel
-def _credit_local(local: np.ndarray, tree: Tree, iteration: int, size: int) -> None:
+def _credit_local(local: np.ndarray, tree: SearchTree, iteration: int, size: int) -> None:
     """Add a logged iteration to the local RAVE of a node of `size` units that it passed through."""
     first, last = tree.starts[iteration] + size, tree.starts[iteration + 1]
     reward = tree.rewards[iteration]
@@ -146,7 +146,7 @@ def _credit_local(local: np.ndarray, tree: Tree, iteration: int, size: int) -> N
 
 
 @inner_kernel
-def sum_passes(local: np.ndarray, tree: Tree, node: int, size: int) -> None:
+def sum_passes(local: np.ndarray, tree: SearchTree, node: int, size: int) -> None:
     """Overwrite `local` with a node's local RAVE, from its list of iterations."""
     for action in range(local.shape[1]):
         local[COUNT, action] = local[SUM, action] = 0.0
@@ -157,7 +157,7 @@ def sum_passes(local: np.ndarray, tree: Tree, node: int, size: int) -> None:
 
 
 @inner_kernel
-def _note_pass(tree: Tree, node: int, size: int, iteration: int) -> None:
+def _note_pass(tree: SearchTree, node: int, size: int, iteration: int) -> None:
     nodes, used = tree.nodes, tree.used
     nodes[node, VISITS] += 1
     if nodes[node, DENSE_ROW]:
@@ -179,7 +179,7 @@ def _note_pass(tree: Tree, node: int, size: int, iteration: int) -> None:
 
 
 @inner_kernel
-def _credit_arm(tree: Tree, node: int, action: int, reward: float) -> None:
+def _credit_arm(tree: SearchTree, node: int, action: int, reward: float) -> None:
     arms = tree.arms
     arm = tree.nodes[node, FIRST_ARM]
     while arm and arms[arm, ACTION] != action:
@@ -196,7 +196,7 @@ def _credit_arm(tree: Tree, node: int, action: int, reward: float) -> None:
 
 
 @inner_kernel
-def update(tree: Tree, units: np.ndarray, depth: int, stopped: bool, reward: float) -> None:
+def update(tree: SearchTree, units: np.ndarray, depth: int, stopped: bool, reward: float) -> None:
     """Log an iteration and credit the path that it took, making its new node and arm."""
     iteration = tree.used[ITERATIONS]
     tree.used[ITERATIONS] += 1
