@@ -2,7 +2,7 @@
 
 numba gives every function a Python wrapper, optimises it and makes machine code of it, and does the last two
 again within each of its callers. Here only the kernel that Python calls gets all that, once, together with its
-callees. That saves a quarter of the time to compile, and needs numba's internals: pyproject.toml caps its version.
+callees. That saves about 40% of the time to compile, and needs numba's internals: pyproject.toml caps its version.
 """
 
 import gc
