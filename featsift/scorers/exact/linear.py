@@ -4,14 +4,15 @@ With the base's columns made orthonormal, adding a column costs one dot product 
 removing one is a projection. The test rows undergo the same steps, so no coefficient is ever solved for.
 """
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from featsift.kernels.jit import inner_kernel, kernel
 from featsift.kernels.vectors import add_scaled, copy_into, dot, fill
 from featsift.scorers.exact.columns import DOUBTFUL, EXACT, UNSHARED, FoldView, load_column
-from featsift.scorers.exact.model import SKLEARN, FoldModel, Training
+from featsift.scorers.exact.model import SKLEARN, FoldModel, FoldRows
 from featsift.scorers.protocol import Flat, Subsets
 
 # Two more things that `_extend` can say of a column; either way it is left out.
@@ -174,41 +175,37 @@ def _predict(system: System, view: FoldView, flat: Flat, outputs: np.ndarray, st
             base_rank = rank
 
 
-class _Factored(FoldModel):
-    most_columns = 1000
-    _system: System
-
-    def predict(self, view: FoldView, subsets: Subsets, outputs: np.ndarray, status: np.ndarray) -> None:
-        _predict(self._system, view, subsets.flat, outputs, status)
-
-
-class LeastSquares(_Factored):
+class LeastSquares(FoldModel):
     """LinearRegression, Ridge and RidgeClassifier."""
 
-    def __init__(self, estimator: Any, training: Training) -> None:
-        y, weights = training.y, training.weights
-        if training.classes is not None:
+    most_columns = 1000
+
+    def __init__(self, estimator: Any, training: FoldRows) -> None:
+        y, weights = training.outcomes, training.weights
+        if is_classifier(estimator):
             weights = training.weights_by_class(estimator.class_weight, weighted_counts=False)
-            y = 2 * training.indicators()[int(len(training.classes) == 2) :] - 1
+            y = 2 * (y[1:] if len(y) == 2 else y) - 1
         self.n_outputs = len(y)
         means, roots = (y * weights).sum(axis=1) / weights.sum(), np.sqrt(weights)
         alpha = float(getattr(estimator, "alpha", 0.0))
         # LinearRegression drops singular values below `tol` (new in scikit-learn 1.7) times the largest.
         total_share = 1e-20 if alpha else 100 * max(getattr(estimator, "tol", 0.0), 1e-10) ** 2
         centred = np.array([] if (weights == 1).all() else [0, len(weights)], dtype=np.int64)
-        self._system = System(
-            (y - means[:, None]) * roots, means, roots, centred, False, alpha, 1e-7, total_share
-        )
+        targets = (y - means[:, None]) * roots
+        self._system = System(targets, means, roots, centred, False, alpha, 1e-7, total_share)
+
+    def predict(self, view: FoldView, subsets: Subsets, outputs: np.ndarray, status: np.ndarray) -> None:
+        _predict(self._system, view, subsets.flat, outputs, status)
 
 
-class Discriminant(_Factored):
-    """LinearDiscriminantAnalysis with its default solver."""
+class Discriminant(LeastSquares):
+    """LinearDiscriminantAnalysis with its default solver: least squares on columns centred by class."""
 
     link = "logit"
-    sorts_by_class: ClassVar[bool] = True
+    sorts_by_class = True
 
-    def __init__(self, estimator: Any, training: Training) -> None:
-        starts, n_train = training.class_starts(), len(training.y)
+    def __init__(self, estimator: Any, training: FoldRows) -> None:
+        starts, n_train = training.class_starts(), len(training.rows)
         self.n_outputs = len(starts) - 1
         log_priors = np.log(np.diff(starts) / n_train)
         own_share = max(1000 * estimator.tol**2, 1e-7)

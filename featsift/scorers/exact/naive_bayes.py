@@ -1,13 +1,13 @@
 """GaussianNB: a subset's log joint is a sum over its columns, so the base's sum is shared."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from featsift.kernels.jit import kernel, vector_kernel
 from featsift.kernels.vectors import copy_into, dot, fill
 from featsift.scorers.exact.columns import DOUBTFUL, FoldView, load_column
-from featsift.scorers.exact.model import FoldModel, Training
+from featsift.scorers.exact.model import FoldModel, FoldRows
 from featsift.scorers.protocol import Flat, Subsets
 
 
@@ -55,9 +55,8 @@ def _predict(fitted: tuple, view: FoldView, flat: Flat, outputs: np.ndarray, sta
     gone = np.zeros(len(view.block), np.bool_)
     for subset in range(len(outputs)):
         change = items[starts[subset] : starts[subset + 1]]
-        new_tests, new_moments, new_spreads = _describe(
-            view, change[:0] if removes else change, class_starts, shares
-        )
+        added = change[:0] if removes else change
+        new_tests, new_moments, new_spreads = _describe(view, added, class_starts, shares)
         for column in change:
             gone[column] = removes
         widest = check = 0.0
@@ -87,13 +86,13 @@ def _predict(fitted: tuple, view: FoldView, flat: Flat, outputs: np.ndarray, sta
 
 class NaiveBayes(FoldModel):
     link = "log-joint"
-    sorts_by_class: ClassVar[bool] = True
+    sorts_by_class = True
 
-    def __init__(self, estimator: Any, training: Training) -> None:
-        totals = np.bincount(training.y, training.weights)
+    def __init__(self, estimator: Any, training: FoldRows) -> None:
+        totals = np.bincount(training.codes, training.weights)
         self.n_outputs = len(totals)
         priors = totals / totals.sum() if estimator.priors is None else np.asarray(estimator.priors, float)
-        shares = training.weights / totals[training.y]
+        shares = training.weights / totals[training.codes]
         self._fitted = (training.class_starts(), shares, np.log(priors), float(estimator.var_smoothing))
 
     def predict(self, view: FoldView, subsets: Subsets, outputs: np.ndarray, status: np.ndarray) -> None:
