@@ -18,6 +18,7 @@ from sklearn.svm import SVC
 from featsift.data.dataset import Dataset
 from featsift.data.prepare import Prepare
 from featsift.models.adapters.estimators import family_of, final_step
+from featsift.models.adapters.routing import requests_weights
 from featsift.models.cox import Cox
 from featsift.models.cross_validation import CrossValidation
 from featsift.scorers.exact.metrics import METRICS
@@ -207,7 +208,7 @@ def _unsupported_steps(before: list[Any], model: Any, data: Dataset) -> str | No
         return "the pipeline has steps other than one StandardScaler"
     if before and type(model) is SVC and not (before[0].with_mean and before[0].with_std):
         return "the scaler in front of the SVC is not the default one"
-    if any(hasattr(step, "_metadata_request") for step in before):
+    if any(requests_weights(step) for step in before):
         return "the scaler has a metadata request"
     dtypes = set(data.X.dtypes) if isinstance(data.X, pd.DataFrame) else {data.X.dtype}
     return "some columns are not numbers" if any(dtype.kind not in "biuf" for dtype in dtypes) else None

@@ -23,7 +23,7 @@ def top(search, count):
 )
 def test_it_finds_xor(strategy, least):
     searches = [
-        FeatureSearch(strategy=strategy, max_evals=2000, random_state=s).fit(*xor(s)) for s in range(12)
+        FeatureSearch("knn", strategy, max_evals=2000, random_state=s).fit(*xor(s)) for s in range(12)
     ]
     assert sum(top(search, 2) == {0, 1} for search in searches) >= least
 
@@ -43,7 +43,7 @@ def test_the_mean_size_that_each_rule_for_q_gives(q_rule, n_rows, size):
 
 
 def test_the_path_output_is_the_answer():
-    search = FeatureSearch(strategy=FUSE(output="path", n_trees=2)).fit(*xor(0))
+    search = FeatureSearch("knn", FUSE(output="path", n_trees=2)).fit(*xor(0))
     assert search.get_support(indices=True).tolist() == [0, 1]
 
 
@@ -56,7 +56,7 @@ def test_other_targets(kind):
         "quantity": product,
         "two quantities": np.column_stack([product, X[:, 0]]),
     }[kind]
-    assert FeatureSearch(strategy="fuse").fit(X, y).get_support(indices=True).tolist() == [0, 1]
+    assert FeatureSearch("knn", "fuse").fit(X, y).get_support(indices=True).tolist() == [0, 1]
 
 
 def test_defaults_work_on_twenty_thousand_columns():
