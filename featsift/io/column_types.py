@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featsift.errors import InputError
-from featsift.io.dates import AmbiguousDates, parse_dates
+from featsift.io.dates import parse_dates
 from featsift.io.names import tidy
 from featsift.io.numerals import (
     MISSING,
@@ -158,17 +158,16 @@ def _as_numbers(words: _Words, source: TableSource, forced: bool) -> Typed | Non
 
 
 def _as_dates(words: _Words, source: TableSource, forced: bool) -> Typed | None:
-    try:
-        dates = parse_dates(words.distinct.to_pylist(), source.date_format)
-    except AmbiguousDates as example:
-        return Typed(
-            "date",
-            problem=f"holds dates such as {str(example)!r}, whose order of day and month is unclear; "
-            "give it with --date-format, such as %d/%m/%Y",
-        )
+    dates, ambiguous = parse_dates(words.distinct.to_pylist(), source.date_format)
     good = ~np.isnat(dates)
     # Seasons such as 2011-12 and 2012-13 are not months with a few strays.
     has_digits = pc.match_substring_regex(words.distinct, r"\d").to_numpy(zero_copy_only=False)
     if not (forced or words.mostly(good, 0 if has_digits[~good].any() else FEW_WORDS)):
         return None
+    if ambiguous:
+        return Typed(
+            "date",
+            problem=f"holds dates such as {words.distinct[good.argmax()].as_py()!r}, whose order of day and month "
+            "is unclear; give it with --date-format, such as %d/%m/%Y",
+        )
     return Typed("date", words.spread(dates, np.datetime64("NaT", "us")), words.cells(~good & ~words.blank))
