@@ -9,16 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featsift.errors import InputError
+from featsift.io import numerals
 from featsift.io.dates import parse_dates
 from featsift.io.names import tidy
-from featsift.io.numerals import (
-    MISSING,
-    MISSING_AMONG_NUMBERS,
-    decimal_mark,
-    parse_numbers,
-    reads_two_ways,
-    without_unit,
-)
 from featsift.io.readers.raw import FITS_FLOAT32, RawTable
 from featsift.io.source import TableSource
 
@@ -31,19 +24,38 @@ SAMPLED_WORDS = 1000
 
 
 @dataclass
-class Typed:
+class TypedColumn:
     kind: str  # "number", "category" or "date"
     values: Any = None  # a NumPy array or a pandas Categorical
     strays: str = ""  # the cells that are not of this kind, with their places
     problem: str = ""  # why there are no values
     true_false: bool = False  # whether the numbers stand for true and false
 
+    def require_values(self, raw: RawTable, name: str) -> None:
+        if self.problem:
+            raise InputError(f"Column {name!r} of {raw.path} {self.problem}.")
 
-def as_text(column: pa.Array) -> pa.Array:
-    return column.cast(pa.large_string())
+    def stray_warning(self, name: str) -> str:
+        if self.kind == "category":
+            return (
+                f"Column {name!r} holds a few numbers, but also {self.strays}. It is read as categories; "
+                "--numeric makes those cells missing values instead."
+            )
+        return (
+            f"Column {name!r} holds {self.kind}s, but also {self.strays}. Those cells count as missing "
+            "values; correct them, or give --missing WORD or --categorical."
+        )
 
 
-def type_column(raw: RawTable, name: str, source: TableSource, kind: str | None = None) -> Typed:
+def refuse_infinite(raw: RawTable, name: str, rows: np.ndarray) -> None:
+    if len(rows):
+        raise InputError(
+            f"Column {name!r} of {raw.path} is infinite at {raw.places(name, rows)}. Correct it, or read "
+            "such cells as missing values with --missing inf --missing -inf."
+        )
+
+
+def type_column(raw: RawTable, name: str, source: TableSource, kind: str | None = None) -> TypedColumn:
     """Read a column as `kind`, or as whatever it holds.
 
     The kind "category" takes every cell at its word, NA too; "text" gives categories without such words.
@@ -53,27 +65,28 @@ def type_column(raw: RawTable, name: str, source: TableSource, kind: str | None 
         column, kind = column.dictionary_decode(), "category" if kind in (None, "text") else kind
     dtype = column.type
     if pa.types.is_nested(dtype) or isinstance(dtype, pa.BaseExtensionType) or "binary" in str(dtype):
-        return Typed("category", problem="holds lists or bytes, not single values")
+        return TypedColumn("category", problem="holds lists or bytes, not single values")
     if kind in (None, "date") and (pa.types.is_date(dtype) or pa.types.is_timestamp(dtype)):
         moments = column.cast(pa.timestamp("us"), safe=False)
-        return Typed("date", moments.to_numpy(zero_copy_only=False))
+        return TypedColumn("date", moments.to_numpy(zero_copy_only=False))
     if kind in (None, "number") and (numbers := _stored_numbers(column)) is not None:
         numbers = np.where(np.isin(numbers, missing_numbers(source)), np.nan, numbers)
-        return Typed("number", numbers, true_false=pa.types.is_boolean(dtype))
-    words = _Words(raw, name, column, (*source.missing, *(("",) if kind == "category" else MISSING)))
+        return TypedColumn("number", numbers, true_false=pa.types.is_boolean(dtype))
+    blanks = ("",) if kind == "category" else numerals.MISSING
+    words = _Words(raw, name, column, (*source.missing, *blanks))
     typed = None
     if kind in (None, "number"):
         typed = _as_numbers(words, source, forced=kind is not None)
     if typed is None and kind in (None, "date"):
         typed = _as_dates(words, source, forced=kind is not None)
-    return typed or Typed("category", words.categories())
+    return typed or TypedColumn("category", words.categories())
 
 
 def missing_numbers(source: TableSource) -> np.ndarray:
     """The words of --missing that are numbers, such as -999."""
     if not source.missing:
         return np.empty(0)
-    values = parse_numbers(pa.array(source.missing), source.decimal or ".")
+    values = numerals.parse_numbers(pa.array(source.missing), source.decimal or ".")
     return values[~np.isnan(values)]
 
 
@@ -95,7 +108,7 @@ class _Words:
         self.raw, self.name = raw, name
         if pa.types.is_floating(column.type):
             column = pc.if_else(pc.is_nan(column), None, column)
-        text = pc.utf8_trim_whitespace(as_text(column))
+        text = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
         if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
             # Not pyarrow's utf8_normalize: in version 18 its NFC leaves the accents apart.
             coded = text.dictionary_encode()
@@ -106,7 +119,7 @@ class _Words:
         self.codes = pc.index_in(text, self.distinct).fill_null(-1).to_numpy()
         self.counts = np.bincount(self.codes + 1, minlength=len(distinct) + 1)[1:]
         self.lower = pc.utf8_lower(self.distinct)
-        self.blank = self.among(MISSING_AMONG_NUMBERS)
+        self.blank = self.among(numerals.MISSING_AMONG_NUMBERS)
 
     def among(self, words: tuple[str, ...]) -> np.ndarray:
         return pc.is_in(self.lower, pa.array(words, self.lower.type)).to_numpy(zero_copy_only=False)
@@ -132,18 +145,20 @@ class _Words:
         return ", ".join(shown) + (f" and {len(rows) - most:,} more" if len(rows) > most else "")
 
 
-def _as_numbers(words: _Words, source: TableSource, forced: bool) -> Typed | None:
+def _as_numbers(words: _Words, source: TableSource, forced: bool) -> TypedColumn | None:
     true, false = words.among(("true",)), words.among(("false",))
     if (true | false | words.blank).all() and (forced or (true | false).any() or not len(true)):
-        return Typed("number", words.spread(np.where(words.blank, np.nan, true), np.nan), true_false=True)
-    bare = without_unit(words.distinct)
+        return TypedColumn(
+            "number", words.spread(np.where(words.blank, np.nan, true), np.nan), true_false=True
+        )
+    bare = numerals.without_unit(words.distinct)
     sample = bare.take(np.arange(0, len(true), len(true) // SAMPLED_WORDS + 1)).to_pylist()
-    mark = source.decimal or decimal_mark(sample) or words.raw.decimal
-    values = parse_numbers(bare, mark or ".")
+    mark = source.decimal or numerals.decimal_mark(sample) or words.raw.decimal
+    values = numerals.parse_numbers(bare, mark or ".")
     good = ~np.isnan(values)
     if not (forced or words.mostly(good)):
         return None
-    unsure = [word for word in sample if "," in word and reads_two_ways(word)]
+    unsure = [word for word in sample if "," in word and numerals.reads_two_ways(word)]
     if mark is None and unsure:
         cell = words.cells(pc.equal(bare, unsure[0]).to_numpy(zero_copy_only=False), most=1)
         raise InputError(
@@ -152,12 +167,12 @@ def _as_numbers(words: _Words, source: TableSource, forced: bool) -> Typed | Non
         )
     stray = ~good & ~words.blank
     if not forced and good.sum() <= FEW_NUMBERS and (words.counts[stray] > 2).any():
-        return Typed("category", words.categories(), words.cells(stray))
+        return TypedColumn("category", words.categories(), words.cells(stray))
     values = np.where(np.isin(values, missing_numbers(source)), np.nan, values)
-    return Typed("number", words.spread(values, np.nan), words.cells(stray))
+    return TypedColumn("number", words.spread(values, np.nan), words.cells(stray))
 
 
-def _as_dates(words: _Words, source: TableSource, forced: bool) -> Typed | None:
+def _as_dates(words: _Words, source: TableSource, forced: bool) -> TypedColumn | None:
     dates, ambiguous = parse_dates(words.distinct.to_pylist(), source.date_format)
     good = ~np.isnat(dates)
     # Seasons such as 2011-12 and 2012-13 are not months with a few strays.
@@ -165,9 +180,11 @@ def _as_dates(words: _Words, source: TableSource, forced: bool) -> Typed | None:
     if not (forced or words.mostly(good, 0 if has_digits[~good].any() else FEW_WORDS)):
         return None
     if ambiguous:
-        return Typed(
+        return TypedColumn(
             "date",
             problem=f"holds dates such as {words.distinct[good.argmax()].as_py()!r}, whose order of day and month "
             "is unclear; give it with --date-format, such as %d/%m/%Y",
         )
-    return Typed("date", words.spread(dates, np.datetime64("NaT", "us")), words.cells(~good & ~words.blank))
+    return TypedColumn(
+        "date", words.spread(dates, np.datetime64("NaT", "us")), words.cells(~good & ~words.blank)
+    )

@@ -1,6 +1,7 @@
-"""The feature columns of a file, typed and put together without copying the numeric block."""
+"""The feature columns of a file: typed, screened and put together without copying the numeric block."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,16 @@ import pandas as pd
 from scipy import sparse
 
 from featsift.data.matrix import Matrix, column_chunks
-from featsift.io.column_types import Typed, missing_numbers, type_column
+from featsift.data.screening import unusable_columns
+from featsift.errors import InputError, listing
+from featsift.io.column_types import missing_numbers, refuse_infinite, type_column
 from featsift.io.limits import check_shape
 from featsift.io.readers.raw import RawTable, shrunk
-from featsift.io.roles import refuse_infinite
 from featsift.io.source import TableSource
+
+MOST_STRAY_WARNINGS = 10
+MOST_JOINED_NAMES = 50
+_IS_PANDAS_2 = pd.__version__.startswith("2.")
 
 
 class Features:
@@ -22,15 +28,14 @@ class Features:
     """
 
     def __init__(self, raw: RawTable, kinds: Mapping[str, str | None], source: TableSource) -> None:
-        self.path = raw.path
-        self.names = list(kinds)
-        self.typed: dict[str, Typed] = {
+        self.raw = raw
+        self.typed = {
             name: type_column(raw, name, source, kind)
             for name, kind in kinds.items()
             if name not in raw.in_block or kind not in (None, "number")
         }
         self.block, self.block_names = raw.block, raw.block_names
-        self.keep(self.names)
+        self.keep(list(kinds))
         _blank_out(self.block, missing_numbers(source))
 
     @property
@@ -51,53 +56,77 @@ class Features:
                 if typed.kind == "category":
                     typed.values = typed.values.remove_unused_categories()
 
-    def check_finite(self, raw: RawTable, rows: np.ndarray) -> None:
-        """`rows` are the places in `raw` of the rows that were kept."""
+    def check_finite(self, rows: np.ndarray) -> None:
+        """`rows` are the places in the file of the rows that were kept."""
         for name, typed in self.typed.items():
             if typed.kind == "number":
-                refuse_infinite(raw, name, rows[np.isinf(typed.values)])
+                refuse_infinite(self.raw, name, rows[np.isinf(typed.values)])
         if sparse.issparse(self.block):
             for entry in np.flatnonzero(np.isinf(self.block.data))[:1]:
                 column = np.searchsorted(self.block.indptr, entry, side="right") - 1
-                refuse_infinite(raw, self.block_names[column], rows[self.block.indices[[entry]]])
+                refuse_infinite(self.raw, self.block_names[column], rows[self.block.indices[[entry]]])
             return
         for chunk in column_chunks(*self.block.shape):
             infinite = np.isinf(self.block[:, chunk])
             for column in np.flatnonzero(infinite.any(axis=0))[:1]:
-                refuse_infinite(raw, self.block_names[chunk][column], rows[infinite[:, column]])
+                refuse_infinite(self.raw, self.block_names[chunk][column], rows[infinite[:, column]])
+
+    def screen(self, rows: np.ndarray, insisted: set[str]) -> dict[str, str]:
+        """Keep only `rows` and the usable or `insisted` columns, and give the reason for each of the others."""
+        reasons = {name: typed.problem for name, typed in self.typed.items() if typed.problem}
+        for name in insisted & reasons.keys():
+            self.typed[name].require_values(self.raw, name)
+        readable = [name for name in self.names if name not in reasons]
+        self.keep(readable, rows if len(rows) < self.raw.n_rows else None)
+        self.check_finite(rows)
+        for at, reason in unusable_columns(self.matrix(), self.names).items():
+            if (name := self.names[at]) not in insisted:
+                reasons[name] = reason
+                if name in self.typed and self.typed[name].strays:
+                    self.raw.warnings.append(self.typed[name].stray_warning(name))
+        self.keep([name for name in self.names if name not in reasons])
+        if not self.names:
+            why = "".join(f"{name!r}: {reason}. " for name, reason in list(reasons.items())[:5])
+            raise InputError(
+                f"{self.raw.path} ({len(rows):,} row(s)) has no column left to select from. {why}Check --exclude "
+                "and --delimiter, or keep a column with --categorical or --numeric."
+            )
+        return reasons
+
+    def report(self, source: TableSource) -> None:
+        """Add to the table's notes and warnings what the user should know of these columns."""
+        raw = self.raw
+        strays = [name for name, typed in self.typed.items() if typed.strays]
+        raw.warnings += [self.typed[name].stray_warning(name) for name in strays[:MOST_STRAY_WARNINGS]]
+        if more := strays[MOST_STRAY_WARNINGS:]:
+            raw.warnings.append(f"There are stray words in {listing(more)} too.")
+        if dates := [name for name, typed in self.typed.items() if typed.kind == "date"]:
+            raw.notes.append(
+                f"Read as dates: {listing(dates)}. To test on later rows only, give one as --time."
+            )
+        if joined := [name for name in self.names if name in raw.joined]:
+            raw.notes.append(
+                f"{source.labels} adds the feature(s) {listing(joined, MOST_JOINED_NAMES)}. If one is known only "
+                "once the outcome is, leave it out with --exclude."
+            )
+        words = [name for name, typed in self.typed.items() if typed.kind != "number"]
+        if words and sparse.issparse(self.block):
+            raw.notes.append(f"The table is held dense, since {listing(words)} holds no numbers.")
 
     def matrix(self) -> Matrix:
         """A frame; or CSC, if the file was sparse and every column holds numbers."""
-        position = {name: at for at, name in enumerate(self.names)}
-        block = self.block
+        block, singles = self.block, {name: typed.values for name, typed in self.typed.items()}
+        order = pd.Index([*self.block_names, *singles]).get_indexer(self.names)
         if sparse.issparse(block):
             if all(typed.kind == "number" for typed in self.typed.values()):
-                more = [sparse.csc_matrix(typed.values[:, None]) for typed in self.typed.values()]
-                order = np.argsort([position[name] for name in (*self.block_names, *self.typed)])
+                more = [sparse.csc_matrix(values[:, None]) for values in singles.values()]
                 return sparse.hstack([block, *more], format="csc")[:, order]
-            check_shape(self.path, block.shape, block.dtype.itemsize)
+            check_shape(self.raw.path, block.shape, block.dtype.itemsize)
             block = block.toarray(order="F")
-        places = np.array([position[name] for name in self.block_names])
-        if (np.diff(places) < 0).any():  # pandas cannot concatenate a block whose places descend
-            block, places = block[:, np.argsort(places)], np.sort(places)
-        parts = [(block.T, places)] if self.block_names else []
-        for name, typed in self.typed.items():
-            values = typed.values if typed.kind == "category" else np.array(typed.values, ndmin=2)
-            parts.append((values, np.array([position[name]])))
-        return _frame(parts, pd.RangeIndex(block.shape[0]), pd.Index(self.names))
-
-
-def _frame(parts: list[tuple[Any, np.ndarray]], index: pd.Index, columns: pd.Index) -> pd.DataFrame:
-    """Any other way to mix a block with single columns copies it, or costs work for each of its columns."""
-    if not pd.__version__.startswith("2."):
-        from pandas.api.internals import create_dataframe_from_blocks
-
-        return create_dataframe_from_blocks(parts, index, columns)
-    # pandas 2 has no public name for this; pyarrow builds its frames there by the same calls.
-    from pandas.core.internals import BlockManager, make_block
-
-    manager = BlockManager([make_block(*part, ndim=2) for part in parts], [columns, index])
-    return pd.DataFrame._from_mgr(manager, manager.axes)
+        # Without copy-on-write, which is always on from pandas 3, these steps would copy the block.
+        with pd.option_context("mode.copy_on_write", True) if _IS_PANDAS_2 else nullcontext():
+            parts = [pd.DataFrame(block, columns=self.block_names, copy=False), pd.DataFrame(singles)]
+            return pd.concat(parts, axis=1).take(order, axis=1).set_axis(self.names, axis=1)
 
 
 def _blank_out(block: Any, missing: np.ndarray) -> None:

@@ -1,6 +1,7 @@
 """Columns that say whom a row belongs to: for joining two files, and for keeping a patient in one fold."""
 
 import re
+import shlex
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,13 @@ class Repeats(NamedTuple):
     name: str
     n_ids: int
     by_name: bool  # whether its name says that it holds IDs
+
+    def warning(self, n_rows: int) -> str:
+        return (
+            f"{self.name!r} looks like an ID that repeats: {self.n_ids:,} values in {n_rows:,} rows. A model "
+            "can recognise such rows across folds, and score well even on noise. To keep them in one fold, give "
+            f"--group {shlex.quote(self.name)}."
+        )
 
 
 def repeated_ids(

@@ -19,10 +19,7 @@ FEWEST_SHARED_IDS = 3
 def join_labels(raw: RawTable, source: TableSource, exact: Sequence[str]) -> str | None:
     """Add the columns of --labels to `raw`, and give the name of its key column, if any."""
     assert source.labels is not None
-    labels = read(
-        TableSource(source.labels, encoding=source.encoding, missing=source.missing),
-        exact,
-    )
+    labels = read(TableSource(source.labels, encoding=source.encoding, missing=source.missing), exact)
     key = labels_key = rows = None
     if source.key:
         key, labels_key = _key_columns(raw, labels, source.key)
@@ -44,9 +41,8 @@ def join_labels(raw: RawTable, source: TableSource, exact: Sequence[str]) -> str
                 f"Both {raw.path} and {labels.path} have a column {new_name!r}. If it is the sample ID, give "
                 "it as --key; otherwise rename or drop one."
             )
-        raw.names.append(new_name)
+        raw.add(new_name, labels.column(name) if rows is None else labels.column(name).take(rows))
         raw.joined[new_name] = place
-        raw.others[new_name] = labels.column(name) if rows is None else labels.column(name).take(rows)
     raw.target = raw.names[-1] if len(added) == 1 else None
     raw.annotations |= labels.annotations - {labels_key}
     raw.notes += [f"{labels.path}: {note}" for note in labels.notes]
@@ -63,12 +59,11 @@ def _check_row_order(raw: RawTable, labels: RawTable, source: TableSource) -> No
     """Without --key, the rows must be as many, and IDs that both files hold must be in one order."""
     pairs = _shared_ids(raw, labels)
     for ours, theirs in pairs:
-        if _loose(ids_of(raw, ours)).equals(_loose(ids_of(labels, theirs))):
-            continue
-        raise InputError(
-            f"{ours!r} of {raw.path} and {theirs!r} of {labels.path} hold the same IDs, but not row for row. "
-            f"Join by them with --key {ours if ours == theirs else f'{ours}={theirs}'!r}."
-        )
+        if not _loose(ids_of(raw, ours)).equals(_loose(ids_of(labels, theirs))):
+            raise InputError(
+                f"{ours!r} of {raw.path} and {theirs!r} of {labels.path} hold the same IDs, but not row for row. "
+                f"Join by them with --key {ours if ours == theirs else f'{ours}={theirs}'!r}."
+            )
     if labels.n_rows != raw.n_rows:
         raise InputError(
             f"{labels.path} has {labels.n_rows:,} rows, but {raw.path} has {raw.n_rows:,}. Give one label a "

@@ -54,6 +54,10 @@ class Names:
         parts = [self.alike(part) for part in spec.split(",")]
         return [name for part in parts for name in part] if all(parts) else []
 
+    def any_of(self, specs: Iterable[str]) -> set[str]:
+        """Like `several`, but a spec that matches nothing is passed over."""
+        return {name for spec in specs for name in self.matching(spec)}
+
     def one(self, name: str, option: str) -> str:
         found = self.alike(name)
         if not found:

@@ -15,8 +15,8 @@ from pyarrow import fs
 
 from featsift.errors import InputError
 from featsift.io.names import Names
-from featsift.io.readers.columnar import open_parquet
-from featsift.io.readers.formats import explaining_damage, is_parquet
+from featsift.io.readers.columnar import open_dataset
+from featsift.io.readers.formats import explaining_damage
 from featsift.io.readers.raw import RawTable, checked_names, from_table, row_place
 from featsift.io.source import TableSource
 
@@ -56,9 +56,8 @@ class Batch:
     def joined(cls, batches: Sequence["Batch"]) -> "Batch":
         """In the order of the whole table."""
         batches = sorted(batches, key=lambda one: one.positions[:1].tolist())
-        return cls(
-            pa.concat_tables(one.table for one in batches), np.concatenate([one.positions for one in batches])
-        )
+        positions = np.concatenate([one.positions for one in batches])
+        return cls(pa.concat_tables(one.table for one in batches), positions)
 
     def where(self, mask: np.ndarray) -> "Batch":
         return self if mask.all() else Batch(self.table.filter(mask), self.positions[mask])
@@ -67,6 +66,9 @@ class Batch:
         """Stands in for reading the file."""
         raw = from_table(source.path, self.table, exact)
         return replace(raw, place=lambda row: row_place(self.positions[row]))
+
+    def read_column(self, source: TableSource, name: str) -> RawTable:
+        return replace(self, table=self.table.select([name])).read(source, [name])
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,6 @@ class Pieces:
 def open_pieces(source: TableSource, exact: Sequence[str], executor: Executor = on_this_machine) -> Pieces:
     """Reads the footers only. Partition columns among `exact` stay text."""
     source = replace(source, path=os.path.expanduser(source.path))
-    assert is_parquet(source)
     for option in ("labels", "transpose"):
         if getattr(source, option):
             raise InputError(
@@ -116,7 +117,7 @@ def open_pieces(source: TableSource, exact: Sequence[str], executor: Executor = 
                 "streamed. Save it with a row for each sample and the target as a column."
             )
     with explaining_damage(source.path, "parquet"):
-        dataset, notes = open_parquet(source, exact)
+        dataset, notes = open_dataset(source, "parquet", exact)
         pieces = list(_pieces_of(dataset))
     if not pieces:
         raise InputError(f"{source.path} has no rows of data. Give a table with some rows.")

@@ -15,10 +15,9 @@ from featsift.data.sampling import even_shares
 from featsift.data.target import infer_task
 from featsift.errors import InputError, listing
 from featsift.io.column_types import type_column
-from featsift.io.events import event_names
 from featsift.io.limits import check_shape
 from featsift.io.pieces import Batch, Pieces
-from featsift.io.roles import holdout_start, time_values
+from featsift.io.roles import event_column, holdout_start, time_values
 from featsift.io.source import TableSource
 from featsift.io.table import Table, load_table
 
@@ -49,12 +48,10 @@ class RowFilter:
             )
         if start and not source.time:
             raise InputError("--holdout-from needs to know the rows' times. Add --time COL.")
-        roles = names.several([source.target], "--target") + ([_event(pieces)] if source.event else [])
-        roles += [
-            names.one(getattr(source, one), f"--{one}")
-            for one in ("group", "weight", "time")
-            if getattr(source, one)
-        ]
+        roles = names.several([source.target], "--target")
+        roles += [event_column(names, source.event)[0]] if source.event else []
+        options = {"--group": source.group, "--weight": source.weight, "--time": source.time}
+        roles += [names.one(spec, option) for option, spec in options.items() if spec]
         return cls(source, tuple(dict.fromkeys(roles)), start, later)
 
     def complete(self, batch: Batch) -> Batch:
@@ -65,7 +62,7 @@ class RowFilter:
         batch = self.complete(batch)
         if not self.start or not len(batch.positions):
             return batch
-        raw = Batch(batch.table.select([self.roles[-1]]), batch.positions).read(self.source, self.roles)
+        raw = batch.read_column(self.source, self.roles[-1])
         times = time_values(raw, self.roles[-1], self.source)
         batch, times = batch.where(times.notna().to_numpy()), times.dropna().to_numpy()
         if not len(times):
@@ -79,11 +76,6 @@ class RowFilter:
         return InputError(
             f"No row of {self.source.path} has a value in each of {listing(self.roles)}. Choose other columns."
         )
-
-
-def _event(pieces: Pieces) -> str:
-    whole, before_value = event_names(pieces.source)
-    return pieces.names.one(whole if pieces.names.alike(whole) else before_value, "--event")
 
 
 class Sample(NamedTuple):
@@ -102,10 +94,9 @@ class _Strata:
     def labels(self, batch: Batch) -> pd.Categorical:
         if self.name is None:
             return pd.Categorical.from_codes(np.zeros(len(batch.positions), dtype=np.int8), [""])
-        raw = Batch(batch.table.select([self.name]), batch.positions).read(self.source, [self.name])
+        raw = batch.read_column(self.source, self.name)
         typed = type_column(raw, self.name, self.source, "category" if self.literal else "text")
-        if typed.problem:
-            raise InputError(f"Column {self.name!r} of {raw.path} {typed.problem}.")
+        typed.require_values(raw, self.name)
         return typed.values
 
 
@@ -119,44 +110,38 @@ def load_sample(
     unread = excluded.difference(named)
     columns = [name for name in pieces.fields if name not in unread]
     check_shape(f"A sample of {source.path}", (min(size, pieces.n_rows), len(columns)), _BYTES_A_CELL)
-    source, strata, counts, n_incomplete = _census(pieces, wanted)
+    source, strata, counts, n_incomplete = _count_strata(pieces, wanted)
     sizes = np.array(list(counts.values()))
     weighs = favours_rare and sizes.sum() > size and 2 * len(sizes) * sizes.min() < sizes.sum()
     shares = even_shares(sizes, size) if weighs else _proportional_shares(sizes, size)
     batch = _draw(pieces, wanted, strata, counts, shares, seed, columns)
-    factors = np.asarray(
-        strata.labels(batch).map(dict(zip(counts, sizes / np.maximum(shares, 1), strict=True))), float
-    )
-    empty = {name: pa.nulls(len(batch.positions)) for name in unread}
-    filled = pa.table({name: empty[name] if name in empty else batch.table[name] for name in pieces.fields})
+    nulls = pa.nulls(len(batch.positions))
+    filled = pa.table({name: nulls if name in unread else batch.table[name] for name in pieces.fields})
     table = load_table(source, keys=keys, reader=Batch(filled, batch.positions).read)
     data, notes = table.data, [*pieces.notes, *table.notes]
-    if weighs:  # to a mean of 1, since a model's penalty is set against the total
-        data = replace(data, weights=data.weights_or_ones * factors[table.rows] / factors[table.rows].mean())
     if n_incomplete:
         notes.append(f"Dropped {n_incomplete:,} row(s) without a value in one of {listing(wanted.roles)}.")
     notes.append(
         f"The table does not fit in memory, so it was streamed: a sample of {data.n_rows:,} of "
         f"{sizes.sum():,} rows was searched, and every model was fitted on it."
     )
-    if weighs:
+    if weighs:  # to a mean of 1, since a model's penalty is set against the total
+        factor_of = dict(zip(counts, sizes / np.maximum(shares, 1), strict=True))
+        factors = np.asarray(strata.labels(batch).map(factor_of), float)[table.rows]
+        data = replace(data, weights=data.weights_or_ones * factors / factors.mean())
         notes.append("Rare classes have a larger share of the sample, and weights restore their proportions.")
     set_aside = table.set_aside | _varying(pieces, wanted, table.set_aside)
     rows = batch.positions[table.rows]
     return Sample(replace(table, data=data, rows=rows, notes=notes, set_aside=set_aside), int(sizes.sum()))
 
 
-def _census(pieces: Pieces, wanted: RowFilter) -> tuple[TableSource, _Strata, dict[str, int], int]:
+def _count_strata(pieces: Pieces, wanted: RowFilter) -> tuple[TableSource, _Strata, dict[str, int], int]:
     """The source with its task, the strata, their sizes, and the number of incomplete rows."""
     source, names = pieces.source, pieces.names
     targets = names.several([source.target or ""], "--target")
-    name = (
-        _event(pieces)
-        if source.event
-        else targets[0]
-        if len(targets) == 1 and source.task != "regression"
-        else None
-    )
+    single = targets[0] if len(targets) == 1 else None
+    by_task = {None: single, "classes": single, "regression": None}
+    name = event_column(names, source.event)[0] if source.event else by_task[source.task]
     strata = _Strata(source, name, name in names.several(source.categorical, "--categorical"))
     counts: Counter[str] | None = Counter()
     n_rows = n_incomplete = 0
@@ -192,7 +177,7 @@ def _proportional_shares(sizes: np.ndarray, total: int) -> np.ndarray:
     return np.diff(sizes.cumsum() * min(total, sizes.sum()) // sizes.sum(), prepend=0)
 
 
-def turns(positions: np.ndarray, seed: int) -> np.ndarray:
+def _sort_keys(positions: np.ndarray, seed: int) -> np.ndarray:
     """A uniform number in [0, 1) for each row: the output of SplitMix64 at its position."""
     start = np.random.SeedSequence(seed).generate_state(1, np.uint64)
     state = start + positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
@@ -210,13 +195,13 @@ def _draw(
     seed: int,
     columns: list[str],
 ) -> Batch:
-    """The rows of each stratum whose turns come first. The pieces send a few more than that."""
+    """The rows of each stratum with the lowest sort keys. The pieces send a few more than that."""
     with_margin = shares + 7 * np.sqrt(shares) + 30
     limits = dict(zip(counts, with_margin / np.array(list(counts.values())), strict=True))
     batches = pieces.map(partial(_candidates, wanted, strata, limits, seed), columns)
     batch = Batch.joined([one for one in batches if len(one.positions)])
     labels = np.asarray(strata.labels(batch), dtype=object)
-    places = pd.Series(turns(batch.positions, seed)).groupby(labels).rank(method="first").to_numpy()
+    places = pd.Series(_sort_keys(batch.positions, seed)).groupby(labels).rank(method="first").to_numpy()
     return batch.where(places <= pd.Series(shares, index=list(counts))[labels].to_numpy())
 
 
@@ -226,24 +211,19 @@ def _candidates(
     batch = wanted(batch)
     labels = strata.labels(batch)
     of_code = np.array([*(limits.get(label, 0.0) for label in labels.categories), 0.0])
-    return batch.where(turns(batch.positions, seed) < of_code[labels.codes])
+    return batch.where(_sort_keys(batch.positions, seed) < of_code[labels.codes])
 
 
 def _varying(pieces: Pieces, wanted: RowFilter, set_aside: dict[str, str]) -> dict[str, str]:
     """A truer reason for each column that is constant or empty in the sample, but not in the table."""
-    seen: dict[str, set[object]] = {
-        name: set() for name, why in set_aside.items() if why in ("constant", "empty")
-    }
+    seen = {name: set[object]() for name, why in set_aside.items() if why in ("constant", "empty")}
     if seen:
         for found in pieces.map(partial(_first_values, wanted, list(seen)), [*wanted.roles, *seen]):
             seen = {
                 name: values if len(values) > 1 else values | found[name] for name, values in seen.items()
             }
-    return {
-        name: f"{set_aside[name]} in the sample"
-        for name, values in seen.items()
-        if len(values) > (set_aside[name] == "constant")
-    }
+    varying = [name for name, values in seen.items() if len(values) > (set_aside[name] == "constant")]
+    return {name: f"{set_aside[name]} in the sample" for name in varying}
 
 
 def _first_values(wanted: RowFilter, names: list[str], batch: Batch) -> dict[str, set[object]]:

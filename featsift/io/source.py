@@ -59,13 +59,13 @@ class TableSource:
             value = getattr(self, name)
             if value is not None and value not in choices:
                 raise InputError(f"--{name} cannot be {value!r}. {suggestion(value, choices)}")
-        if self.event and self.task not in (None, "survival"):
+        if self.task and (self.task == "survival") != bool(self.event):
             raise InputError(
                 f"--event makes a survival target, but --task, the model or the metric is for {self.task}. "
                 "Leave one of them out."
+                if self.event
+                else "A survival target needs two columns. Give --target TIME --event COL."
             )
-        if self.task == "survival" and not self.event:
-            raise InputError("A survival target needs two columns. Give --target TIME --event COL.")
         if self.key and not self.labels:
             raise InputError("--key names the column that joins a second table. Give it with --labels FILE.")
         if not self.transpose and (self.target_row or self.name_columns is not None):

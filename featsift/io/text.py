@@ -3,7 +3,6 @@
 import lzma
 import os
 import zipfile
-from collections.abc import Callable
 from typing import IO, Any
 
 import chardet
@@ -42,55 +41,39 @@ def read_text(path: str, encoding: str | None = None) -> tuple[bytes, list[str]]
 
 def opening_of(path: str) -> bytes:
     """The first bytes of a file, once unpacked."""
-    suffix = os.path.splitext(path)[1].lower()
-    with open(path, "rb") as file:
-        if suffix == ".zip":
-            return _only_member(path, file, OPENING_BYTES)
-        with _unpacking(file, suffix) if suffix in COMPRESSED else file as stream:
-            return stream.read(OPENING_BYTES)
-
-
-def _unpacking(file: IO[bytes], suffix: str) -> Any:
-    return lzma.LZMAFile(file) if suffix == ".xz" else pa.CompressedInputStream(file, CODECS[suffix])
+    with open(path, "rb") as file, _unpacked(path, file) as stream:
+        return stream.read(OPENING_BYTES)
 
 
 def _read_bytes(path: str) -> bytes:
-    suffix = os.path.splitext(path)[1].lower()
-    size = os.path.getsize(path)
-    with open(path, "rb") as file:
-        if suffix == ".zip":
-            return _only_member(path, file)
-        if suffix not in COMPRESSED:
-            check_text_size(path, size)
-            return file.read()
-        with _unpacking(file, suffix) as stream:
-            return _expanded(path, stream, file.tell, size)
-
-
-def _expanded(path: str, stream: Any, packed_read: Callable[[], int], packed_size: int) -> bytes:
     """The whole size is projected from the part read, so a huge file is refused after its first chunk."""
-    chunks, size = [], 0
-    while chunk := stream.read(CHUNK_BYTES):
-        size += len(chunk)
-        expansion = size / packed_read()
-        check_text_size(path, expansion * packed_size)
-        if size > CHUNK_BYTES and expansion > MOST_EXPANSION:
-            raise InputError(
-                f"{path} expands to {size_text(expansion * packed_size)} or more; the limit is "
-                f"{MOST_EXPANSION:,} times its own size. If it really is a table, unpack it first."
-            )
-        chunks.append(chunk)
+    packed_size, chunks, size = os.path.getsize(path), [], 0
+    with open(path, "rb") as file, _unpacked(path, file) as stream:
+        if stream is file:
+            check_text_size(path, packed_size)
+            return file.read()
+        while chunk := stream.read(CHUNK_BYTES):
+            size += len(chunk)
+            expansion = size / file.tell()
+            check_text_size(path, expansion * packed_size)
+            if size > CHUNK_BYTES and expansion > MOST_EXPANSION:
+                raise InputError(
+                    f"{path} expands to {size_text(expansion * packed_size)} or more; the limit is "
+                    f"{MOST_EXPANSION:,} times its own size. If it really is a table, unpack it first."
+                )
+            chunks.append(chunk)
     return b"".join(chunks)
 
 
-def _only_member(path: str, file: IO[bytes], size: int = -1) -> bytes:
-    with zipfile.ZipFile(file) as archive:
-        members = [
-            one for one in archive.infolist() if not (one.is_dir() or one.filename.startswith("__MACOSX"))
-        ]
-        if len(members) != 1:
-            names = listing(one.filename for one in members)
-            raise InputError(f"{path} holds {len(members)} files ({names}). Unpack it and name the table.")
-        check_text_size(path, members[0].file_size)
-        with archive.open(members[0]) as member:
-            return member.read(size)
+def _unpacked(path: str, file: IO[bytes]) -> Any:
+    """A stream of what `file` holds, which is `file` itself unless its suffix says that it is compressed."""
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix in CODECS:
+        return pa.CompressedInputStream(file, CODECS[suffix])
+    if suffix != ".zip":
+        return lzma.LZMAFile(file) if suffix == ".xz" else file
+    archive = zipfile.ZipFile(file)
+    names = [name for name in archive.namelist() if not (name.endswith("/") or name.startswith("__MACOSX"))]
+    if len(names) != 1:
+        raise InputError(f"{path} holds {len(names)} files ({listing(names)}). Unpack it and name the table.")
+    return archive.open(names[0])

@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from featsift.errors import InputError, listing
-from featsift.io.readers.raw import RawTable, checked_names, extra, from_arrow, matched
+from featsift.io.names import Names
+from featsift.io.readers.raw import RawTable, checked_names, extra, from_arrow
 from featsift.io.source import TableSource, is_uri
 
 PART_SUFFIXES = {"parquet": (".parquet", ".parq", ".pq"), "ipc": (".feather", ".arrow", ".ipc")}
@@ -32,31 +33,28 @@ _EXPORT = "Export its live rows to plain Parquet with the engine that wrote it."
 def read_parquet(source: TableSource, exact: Sequence[str]) -> RawTable:
     system, path = _locate(source.path)
     if _is_folder(system, path):
-        return _read_folder(source, "parquet", exact)
+        return read_dataset("parquet", source, exact)
     with pq.ParquetFile(path, filesystem=system, pre_buffer=is_uri(source.path)) as file:
-        schema = file.schema_arrow
-        names = schema.names
-
-        def fetch(positions: list[int]) -> pa.Table:
-            chosen = [names[position] for position in positions]
-            return file.read(chosen).select(chosen)
-
-        return from_arrow(source.path, schema, file.metadata.num_rows, fetch, exact)
-
-
-def open_parquet(source: TableSource, exact: Sequence[str]) -> tuple[ds.FileSystemDataset, list[str]]:
-    """The files, unread, and notes about them."""
-    system, path = _locate(source.path)
-    if _is_folder(system, path):
-        return _open_folder(source, "parquet", exact)
-    return ds.dataset(path, format="parquet", filesystem=system), []
+        return from_arrow(
+            source.path,
+            file.schema_arrow,
+            file.metadata.num_rows,
+            lambda some: file.read(some).select(some),
+            exact,
+        )
 
 
-def read_feather(source: TableSource, exact: Sequence[str]) -> RawTable:
-    system, path = _locate(source.path)
-    if _is_folder(system, path):
-        return _read_folder(source, "ipc", exact)
-    return _from_dataset(source.path, ds.dataset(path, format="ipc", filesystem=system), exact)
+def read_dataset(kind: str, source: TableSource, exact: Sequence[str]) -> RawTable:
+    dataset, notes = open_dataset(source, kind, exact)
+
+    def fetch(names: list[str]) -> pa.Table:
+        return dataset.to_table(
+            columns={name: ds.field(name) for name in names}
+        )  # a dot names no nested field
+
+    raw = from_arrow(source.path, dataset.schema, dataset.count_rows(), fetch, exact)
+    raw.notes += notes
+    return raw
 
 
 def _locate(path: str) -> tuple[fs.FileSystem, str]:
@@ -67,23 +65,17 @@ def _is_folder(system: fs.FileSystem, path: str) -> bool:
     return system.get_file_info(path).type == fs.FileType.Directory
 
 
-def _read_folder(source: TableSource, kind: str, exact: Sequence[str]) -> RawTable:
-    dataset, notes = _open_folder(source, kind, exact)
-    raw = _from_dataset(source.path, dataset, exact)
-    raw.notes += notes
-    return raw
-
-
-def _open_folder(
-    source: TableSource, kind: str, exact: Sequence[str]
-) -> tuple[ds.FileSystemDataset, list[str]]:
+def open_dataset(source: TableSource, kind: str, exact: Sequence[str]) -> tuple[ds.Dataset, list[str]]:
+    """A file or a folder of the `kind` "parquet" or "ipc", unread; and notes about it."""
     system, path = _locate(source.path)
+    if not _is_folder(system, path):
+        return ds.dataset(path, format=kind, filesystem=system), []
     path = path.rstrip("/")
     entries = system.get_file_info(fs.FileSelector(path, recursive=True))
     files = sorted(entry.path[len(path) :] for entry in entries if entry.is_file)
     if any(name.startswith("/_delta_log/") for name in files):
-        return _open_delta(source)
-    _refuse_logged_tables(source, files)
+        return _open_delta(source, system, path)
+    _refuse_logged_tables(source, system, path, files)
     files = [path + name for name in files if not re.search("/[._]", name)]  # as pyarrow and Spark do
     paths = [name for name in files if _is_part(system, name, kind)]
     if not paths:
@@ -91,7 +83,7 @@ def _open_folder(
     options = {"format": kind, "filesystem": system, "partition_base_dir": path}
     dataset = ds.dataset(paths, partitioning="hive", **options)
     stored, keys = next(dataset.get_fragments()).physical_schema.names, dataset.partitioning.schema
-    if text := matched(keys.names, exact) - set(stored):  # shop=007 is not shop=7
+    if text := Names(keys.names).any_of(exact) - set(stored):  # shop=007 is not shop=7
         keys = pa.schema([key.with_type(pa.string()) if key.name in text else key for key in keys])
         dataset = ds.dataset(paths, partitioning=ds.partitioning(keys, flavor="hive"), **options)
     notes = []
@@ -108,10 +100,9 @@ def _is_part(system: fs.FileSystem, path: str, kind: str) -> bool:
         return file.read(len(PART_OPENINGS[kind])) == PART_OPENINGS[kind]
 
 
-def _refuse_logged_tables(source: TableSource, files: list[str]) -> None:
+def _refuse_logged_tables(source: TableSource, system: fs.FileSystem, path: str, files: list[str]) -> None:
     """For a folder that is such a table, holds one, or is a partition of one."""
-    system, path = _locate(source.path)
-    top = _PARTITIONS.sub("", path.rstrip("/"))
+    top = _PARTITIONS.sub("", path)
     logs = [f"{top}/_delta_log", *([f"{top[:-5]}/metadata"] if top.endswith("/data") else [])]
     for log in filter(partial(_is_folder, system), logs):
         files = [*files, *(entry.path for entry in system.get_file_info(fs.FileSelector(log)))]
@@ -124,9 +115,8 @@ def _refuse_logged_tables(source: TableSource, files: list[str]) -> None:
             )
 
 
-def _open_delta(source: TableSource) -> tuple[ds.FileSystemDataset, list[str]]:
+def _open_delta(source: TableSource, system: fs.FileSystem, path: str) -> tuple[ds.Dataset, list[str]]:
     deltalake = extra("deltalake", "delta", "Reading a Delta table")
-    system, path = _locate(source.path)
     try:
         table = deltalake.DeltaTable(source.path if is_uri(source.path) else path)
         dataset = table.to_pyarrow_dataset(filesystem=fs.SubTreeFileSystem(path, system))
@@ -152,14 +142,3 @@ def _unified(path: str, dataset: ds.FileSystemDataset) -> ds.FileSystemDataset:
     schemas = [dataset.schema, *(part.physical_schema for part in parts)]
     schema = pa.unify_schemas(schemas, promote_options="permissive")
     return ds.FileSystemDataset(parts, schema, dataset.format, dataset.filesystem)
-
-
-def _from_dataset(path: str, dataset: ds.Dataset, exact: Sequence[str]) -> RawTable:
-    names = dataset.schema.names
-
-    def fetch(positions: list[int]) -> pa.Table:
-        return dataset.to_table(
-            columns={names[position]: ds.field(names[position]) for position in positions}
-        )
-
-    return from_arrow(path, dataset.schema, dataset.count_rows(), fetch, exact)

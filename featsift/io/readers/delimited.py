@@ -16,6 +16,7 @@ from featsift.io.numerals import MISSING, decimal_mark, looks_numeric, reads_two
 from featsift.io.readers.layout import HEAD_ROWS, Row, edges, find_layout, is_footer
 from featsift.io.readers.raw import RawTable
 from featsift.io.readers.rows import TAIL_ROWS, parse_csv, read_rows
+from featsift.io.readers.transposed import read_transposed
 from featsift.io.source import TableSource
 from featsift.io.text import read_text
 
@@ -49,16 +50,14 @@ def read_delimited(source: TableSource, exact: Sequence[str]) -> RawTable:
     if raw is None:
         head.clear()
         check_shape(source.path, (min(n_lines, HEAD_ROWS + TAIL_ROWS), width), BYTES_A_PYTHON_CELL)
-        raw = read_rows(split(), decimal, source, exact)
+        raw = (read_transposed if source.transpose else read_rows)(split(), decimal, source, exact)
     raw.notes[:0] = notes
     return raw
 
 
 def _rows(data: bytes, delimiter: str, path: str, strict: bool = False) -> Iterator[Row]:
     """The rows that are not blank."""
-    lines: Iterable[str] = io.TextIOWrapper(
-        io.BytesIO(data), encoding="utf-8", errors="replace", newline="\n"
-    )
+    lines: Iterable[str] = io.TextIOWrapper(io.BytesIO(data), "utf-8", errors="replace", newline="\n")
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
@@ -91,9 +90,8 @@ def _find_delimiter(data: bytes, head_rows: int, source: TableSource) -> str:
 
     shares = {mark: share_alike(split(mark)) for mark in DELIMITERS if mark.encode() in data}
     best = max(shares, key=shares.__getitem__, default=",")
-    is_spaced = best == "\t" and _is_spaced(split(best))
-    if is_spaced and share_alike(split(" ")) >= shares[best]:  # the tabs are only more white space
-        return " "
+    if best == "\t" and _is_spaced(split(best)) and share_alike(split(" ")) >= shares[best]:
+        return " "  # the tabs are only more white space
     if shares.get(best, 0) == 1 and best != ",":
         return best
     rows = split(" ")

@@ -18,6 +18,7 @@ from featsift.io.numerals import decimal_mark
 from featsift.io.readers.layout import HEAD_ROWS, Row
 from featsift.io.readers.raw import RawTable, extra
 from featsift.io.readers.rows import read_rows
+from featsift.io.readers.transposed import read_transposed
 from featsift.io.source import TableSource
 
 BYTES_A_CELL = 80
@@ -33,7 +34,7 @@ def read_excel(source: TableSource, exact: Sequence[str]) -> RawTable:
         sheet = _choose_sheet(book, source, exact)
     check_shape(source.path, (sheet.height, sheet.width), BYTES_A_CELL)
     # Stored numbers are written out with a point, so only numbers kept as text can have another mark.
-    raw = read_rows(_rows(sheet), None, source, exact)
+    raw = (read_transposed if source.transpose else read_rows)(_rows(sheet), None, source, exact)
     head = sheet.to_python(nrows=HEAD_ROWS)[1:]
     raw.decimal = decimal_mark(cell for row in head for cell in row if isinstance(cell, str))
     if len(book.sheet_names) > 1 and source.sheet is None:
@@ -120,15 +121,12 @@ def _choose_sheet(book: Any, source: TableSource, exact: Sequence[str]) -> Any:
         raise InputError(f"{source.path} has no sheet {source.sheet!r}. {suggestion(source.sheet, names)}")
     expected, hidden = set(map(folded, exact)), _hidden(book)
 
-    def promise(sheet: Any) -> tuple[bool, bool, int]:
+    def preference(sheet: Any) -> tuple[bool, bool, int]:
         cells = (folded(_text(cell)) for row in sheet.to_python(nrows=20) for cell in row)
-        return (
-            not expected.isdisjoint(cells),
-            sheet.name not in hidden and sheet.height > 0,
-            sheet.height * sheet.width,
-        )
+        is_shown = sheet.name not in hidden and sheet.height > 0
+        return not expected.isdisjoint(cells), is_shown, sheet.height * sheet.width
 
-    return max(map(book.get_sheet_by_name, names), key=promise)
+    return max(map(book.get_sheet_by_name, names), key=preference)
 
 
 def _rows(sheet: Any) -> Iterator[Row]:

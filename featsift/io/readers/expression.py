@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from featsift.io.text import read_text
 
 BYTES_A_CELL = 24
 Annotations = dict[str, dict[str, str]]  # by name, each sample's value
+Contents = tuple[list[str], list[str], np.ndarray, Annotations]  # the samples, the genes, their values
 
 _TABLE = re.compile(rb"^!\w+_table_begin[^\n]*\n(.*?)^!\w+_table_end", re.M | re.S | re.I)
 _ENTITY = re.compile(rb"^\^(\w+) *= *([^\n]*)", re.M)
@@ -106,7 +107,7 @@ def read_geo(source: TableSource, exact: Sequence[str]) -> RawTable:
     return raw
 
 
-def _data_set(source: TableSource, data: bytes) -> tuple[list[str], list[str], np.ndarray, Annotations]:
+def _data_set(source: TableSource, data: bytes) -> Contents:
     """A GDS file: one table, and subsets of its samples. The full form has more columns about each probe."""
     annotations: Annotations = {}
     for _, text in _entities(data, b"SUBSET"):
@@ -118,7 +119,7 @@ def _data_set(source: TableSource, data: bytes) -> tuple[list[str], list[str], n
     return [header[at] for at in columns], *_matrix(source, body, [0], columns, quoted=False), annotations
 
 
-def _series_matrix(source: TableSource, data: bytes) -> tuple[list[str], list[str], np.ndarray, Annotations]:
+def _series_matrix(source: TableSource, data: bytes) -> Contents:
     lines = [_cells(line) for line in re.findall(rb"^!(Sample_[^\n]*)", data, re.M)]
     header, body = _table(data)
     listed = next((cells[1:] for cells in lines if cells[0] == "Sample_geo_accession"), header[1:])
@@ -130,7 +131,7 @@ def _series_matrix(source: TableSource, data: bytes) -> tuple[list[str], list[st
     return samples, *_matrix(source, body, [0], range(1, len(samples) + 1)), annotations
 
 
-def _family(source: TableSource, data: bytes) -> tuple[list[str], list[str], np.ndarray, Annotations]:
+def _family(source: TableSource, data: bytes) -> Contents:
     """A series in SOFT: each sample has a table of its own."""
     annotations: Annotations = {}
     values, platforms = {}, set()
@@ -193,10 +194,7 @@ def _matrix(
     if not body.strip():
         return [], np.empty((len(samples), 0))
     check_shape(source.path, (len(samples), body.count(b"\n") + 1), BYTES_A_CELL)
-    types: Mapping[str, pa.DataType] = {
-        **{f"f{at}": pa.string() for at in naming},
-        **{f"f{at}": pa.float64() for at in samples},
-    }
+    types = {f"f{at}": pa.string() for at in naming} | {f"f{at}": pa.float64() for at in samples}
     table = pyarrow.csv.read_csv(
         pa.BufferReader(body + b"\n"),
         pyarrow.csv.ReadOptions(autogenerate_column_names=True, block_size=1 << 24),
@@ -209,5 +207,5 @@ def _matrix(
         ),
     )
     cells = zip(*(column.to_pylist() for column in table.columns[: len(naming)]), strict=True)
-    genes = checked_names(source.path, feature_names(list(map(list, cells))), "genes")
+    genes = checked_names(source.path, feature_names(list(cells)), "genes")
     return genes, np.array([column.to_numpy() for column in table.columns[len(naming) :]], order="F")

@@ -6,105 +6,82 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePath
+from typing import NamedTuple
 
 from featsift.errors import InputError
 from featsift.io.limits import SMALLER, TooLarge, free_memory, size_text
 from featsift.io.readers.annotated import read_h5ad
 from featsift.io.readers.arff import read_arff
-from featsift.io.readers.columnar import read_feather, read_parquet
+from featsift.io.readers.columnar import read_dataset, read_parquet
 from featsift.io.readers.delimited import read_delimited
 from featsift.io.readers.excel import read_excel
 from featsift.io.readers.expression import read_cls, read_gct, read_geo
 from featsift.io.readers.matrices import read_matlab, read_numpy, read_svmlight
 from featsift.io.readers.raw import RawTable
-from featsift.io.readers.transposed import turned_table
+from featsift.io.readers.transposed import transposed_table
 from featsift.io.source import TableSource, is_uri
 from featsift.io.text import COMPRESSED, opening_of
 
-READERS: dict[str, Callable[[TableSource, Sequence[str]], RawTable]] = {
-    "csv": read_delimited,
-    "parquet": read_parquet,
-    "feather": read_feather,
-    "excel": read_excel,
-    "arff": read_arff,
-    "svmlight": read_svmlight,
-    "numpy": read_numpy,
-    "matlab": read_matlab,
-    "h5ad": read_h5ad,
-    "gct": read_gct,
-    "cls": read_cls,
-    "geo": read_geo,
+
+class Format(NamedTuple):
+    read: Callable[[TableSource, Sequence[str]], RawTable]
+    suffixes: tuple[str, ...] = ()
+    opening: bytes | None = None  # a pattern for the first bytes of a file
+    is_text: bool = False  # only text may be compressed
+    transposes: bool = False  # whether the reader sees to --transpose itself
+
+
+# Rows without a feature, or with one, may come first. One pair alone could be a time of day.
+_SVMLIGHT = (
+    rb"(#.*\n)*+(LABEL([ \t]+(qid|\d+):[-+\d.eE]+){0,2}[ \t\r]*\n){0,50}?"
+    rb"LABEL[ \t]+(qid:\d+[ \t]+)?\d+:[-+\d.eE]+[ \t]+\d+:"
+).replace(b"LABEL", rb"[-+]?[\d.][-+\d.,eE]*")
+_GEO = rb"\^(DATABASE|DATASET|SERIES|SAMPLE|PLATFORM) *=|!Series_title\t"
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+READERS = {
+    "csv": Format(read_delimited, is_text=True, transposes=True),
+    "parquet": Format(read_parquet, (".parquet", ".pq"), rb"PAR1\x15"),
+    "feather": Format(partial(read_dataset, "ipc"), (".feather", ".arrow"), rb"ARROW1\0"),
+    "excel": Format(read_excel, _WORKBOOKS, rb"PK\x03\x04|\xd0\xcf\x11\xe0", transposes=True),
+    "arff": Format(read_arff, (".arff",), rb"(?i)\s*(%.*\n\s*)*@relation\s", is_text=True),
+    "svmlight": Format(read_svmlight, (".svm", ".svmlight", ".libsvm"), _SVMLIGHT, is_text=True),
+    "numpy": Format(read_numpy, (".npy", ".npz"), rb"\x93NUMPY", transposes=True),
+    "matlab": Format(read_matlab, (".mat",), rb"MATLAB \d\.\d MAT-file", transposes=True),
+    "h5ad": Format(read_h5ad, (".h5ad",)),
+    "gct": Format(read_gct, (".gct",), rb"#1\.[23]\s+\d+\t\d+\s", is_text=True, transposes=True),
+    "cls": Format(read_cls, (".cls",), is_text=True),
+    "geo": Format(read_geo, (".soft",), _GEO, is_text=True, transposes=True),
 }
-SUFFIXES = {
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys((".feather", ".arrow"), "feather"),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
-    **dict.fromkeys((".svm", ".svmlight", ".libsvm"), "svmlight"),
-    **dict.fromkeys((".npy", ".npz"), "numpy"),
-    ".arff": "arff",
-    ".mat": "matlab",
-    ".h5ad": "h5ad",
-    ".gct": "gct",
-    ".cls": "cls",
-    ".soft": "geo",
-}
-TURN_BY_THEMSELVES = ("csv", "excel", "numpy", "matlab", "gct", "geo")
-TEXT_FORMATS = ("arff", "svmlight", "gct", "cls", "geo")  # which may be compressed
 NOT_READ = {
-    **dict.fromkeys((".h5", ".hdf5", ".loom", ".gctx"), "HDF5"),
-    **dict.fromkeys((".rds", ".rda", ".rdata"), "R"),
-    **dict.fromkeys((".pkl", ".pickle", ".joblib"), "pickle"),
-    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "JSON"),
-    **dict.fromkeys((".sas7bdat", ".xpt"), "SAS"),
-    **dict.fromkeys((".sqlite", ".sqlite3"), "SQLite"),
-    **{
-        ".sav": "SPSS",
-        ".dta": "Stata",
-        ".orc": "ORC",
-        ".avro": "Avro",
-        ".mtx": "Matrix Market",
-        ".zarr": "Zarr",
-    },
-}
-OPENINGS = {
-    "parquet": rb"PAR1\x15",
-    "feather": rb"ARROW1\0",
-    "numpy": rb"\x93NUMPY",
-    "matlab": rb"MATLAB \d\.\d MAT-file",
-    "excel": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
-    "arff": rb"(?i)\s*(%.*\n\s*)*@relation\s",
-    # Rows without a feature, or with one, may come first. One pair alone could be a time of day.
-    "svmlight": rb"(#.*\n)*+(LABEL([ \t]+(qid|\d+):[-+\d.eE]+){0,2}[ \t\r]*\n){0,50}?"
-    rb"LABEL[ \t]+(qid:\d+[ \t]+)?\d+:[-+\d.eE]+[ \t]+\d+:".replace(b"LABEL", rb"[-+]?[\d.][-+\d.,eE]*"),
-    "gct": rb"#1\.[23]\s+\d+\t\d+\s",
-    "geo": rb"\^(DATABASE|DATASET|SERIES|SAMPLE|PLATFORM) *=|!Series_title\t",
+    "HDF5": (".h5", ".hdf5", ".loom", ".gctx"),
+    "R": (".rds", ".rda", ".rdata"),
+    "pickle": (".pkl", ".pickle", ".joblib"),
+    "JSON": (".json", ".jsonl", ".ndjson"),
+    "SAS": (".sas7bdat", ".xpt"),
+    "SQLite": (".sqlite", ".sqlite3"),
+    "SPSS": (".sav",),
+    "Stata": (".dta",),
+    "ORC": (".orc",),
+    "Avro": (".avro",),
+    "Matrix Market": (".mtx",),
+    "Zarr": (".zarr",),
 }
 
 
 def read(source: TableSource, exact: Sequence[str]) -> RawTable:
     """`exact` names the columns whose cells must arrive as they are stored: 007 is not 7."""
-    path = os.path.expanduser(source.path)
-    if not is_uri(path) and not os.path.exists(path):
-        raise InputError(f"There is no file {path}. Check the path.")
-    if os.path.isfile(path) and not os.path.getsize(path):
-        raise InputError(f"{path} is empty. Save or copy the table again.")
-    source = replace(source, path=path)
-    with explaining_damage(path, "a table"):
-        kind = source.format or _format_of(path)
+    path, kind = os.path.expanduser(source.path), _format_of(source)
     if is_uri(path) and kind not in ("parquet", "feather"):
         raise InputError(f"Only Parquet and Feather are read from a URI. Download {path} first.")
     with explaining_damage(path, kind):
-        raw = READERS[kind](source, exact)
-    return turned_table(raw, source) if source.transpose and kind not in TURN_BY_THEMSELVES else raw
+        raw = READERS[kind].read(replace(source, path=path), exact)
+    return transposed_table(raw, source) if source.transpose and not READERS[kind].transposes else raw
 
 
 def is_parquet(source: TableSource) -> bool:
-    path = os.path.expanduser(source.path)
-    if not is_uri(path) and not os.path.exists(path):
-        raise InputError(f"There is no file {path}. Check the path.")
-    with explaining_damage(path, "a table"):
-        return (source.format or _format_of(path)) == "parquet"
+    return _format_of(source) == "parquet"
 
 
 @contextmanager
@@ -125,21 +102,30 @@ def explaining_damage(path: str, kind: str) -> Iterator[None]:
         ) from error
 
 
-def _format_of(path: str) -> str:
+def _format_of(source: TableSource) -> str:
+    """By --format, or else the suffix, or else the first bytes."""
+    path = os.path.expanduser(source.path)
+    if not is_uri(path) and not os.path.exists(path):
+        raise InputError(f"There is no file {path}. Check the path.")
+    if os.path.isfile(path) and not os.path.getsize(path):
+        raise InputError(f"{path} is empty. Save or copy the table again.")
     name = PurePath(path.lower())
     compressed = name.suffix in COMPRESSED
     suffix = PurePath(name.stem).suffix if compressed else name.suffix
-    if suffix in SUFFIXES:
-        return SUFFIXES[suffix]
-    if suffix in NOT_READ:
+    if kind := source.format or next((kind for kind, one in READERS.items() if suffix in one.suffixes), None):
+        return kind
+    if foreign := next((kind for kind, suffixes in NOT_READ.items() if suffix in suffixes), None):
         raise InputError(
-            f"{path} is in the {NOT_READ[suffix]} format, which featsift does not read. Save the table as "
+            f"{path} is in the {foreign} format, which featsift does not read. Save the table as "
             "Parquet or CSV, or load it in Python for FeatureSearch. If its suffix misleads, give --format."
         )
     if os.path.isdir(path) or (is_uri(path) and suffix not in (".csv", ".tsv", ".txt")):
         return "parquet"
     if not os.path.isfile(path):  # a pipe can be read only once
         return "csv"
-    opening = opening_of(path).removeprefix(codecs.BOM_UTF8)
-    kinds = [kind for kind in OPENINGS if kind in TEXT_FORMATS or not compressed]
-    return next((kind for kind in kinds if re.match(OPENINGS[kind], opening)), "csv")
+    with explaining_damage(path, "a table"):
+        opening = opening_of(path).removeprefix(codecs.BOM_UTF8)
+    for kind, one in READERS.items():
+        if one.opening and (one.is_text or not compressed) and re.match(one.opening, opening):
+            return kind
+    return "csv"

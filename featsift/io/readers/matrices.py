@@ -82,13 +82,14 @@ def read_svmlight(source: TableSource, exact: Sequence[str]) -> RawTable:
             raise InputError(
                 f"Only {len(queries):,} rows of {source.path} have a qid. Give all one, or none."
             )
-        raw.names.append("qid")
-        raw.others["qid"], raw.sample_names = pa.array(queries), "qid"
-    if not several:
-        return _with_target(raw, "target", y)
-    for label in sorted({label for row in y for label in row}):
-        _with_target(raw, f"target_{label:g}", np.array([label in row for row in y], dtype=np.int8))
-    raw.target = "target_*"
+        raw.add("qid", pa.array(queries))
+        raw.sample_names = "qid"
+    if several:
+        for label in sorted({label for row in y for label in row}):
+            raw.add(f"target_{label:g}", pa.array([int(label in row) for row in y], pa.int8()))
+    else:
+        raw.add("target", pa.array(y))
+    raw.target = "target_*" if several else "target"
     return raw
 
 
@@ -110,10 +111,8 @@ def _from_variables(variables: dict[str, Any], source: TableSource, exact: Seque
     if not variables:
         raise InputError(f"{source.path} holds no arrays. Save the table in it as X, and the target as y.")
     chosen = source.sheet or max(variables, key=lambda name: math.prod(variables[name].shape))
-    if (
-        chosen not in variables
-        and len(fields := [one for one in variables if one.endswith(f".{chosen}")]) == 1
-    ):
+    fields = [name for name in variables if name.endswith(f".{chosen}")]
+    if chosen not in variables and len(fields) == 1:
         chosen = fields[0]
     if chosen not in variables:
         raise InputError(f"{source.path} has no matrix {chosen!r}. {suggestion(chosen, variables)}")
@@ -124,13 +123,9 @@ def _from_variables(variables: dict[str, Any], source: TableSource, exact: Seque
     for name in sorted(variables, key=lambda name: not name.startswith(struct)):
         values, short = variables[name], name.removeprefix(struct)
         is_expected = short.lower() in expected or name.lower() in expected
-        if (
-            is_expected
-            and short not in raw.others
-            and not sparse.issparse(values)
-            and values.size == raw.n_rows
-        ):
-            raw = _with_target(raw, short if short.lower() in expected else name, values.ravel())
+        is_column = not sparse.issparse(values) and values.size == raw.n_rows
+        if is_expected and is_column and short not in raw.others:
+            raw.add(short if short.lower() in expected else name, _column(values.ravel()))
             used.add(name)
     raw.target = next((name for name in raw.others if name.lower() in TARGET_NAMES), None)
     if unused := [name for name in variables if name not in used]:
@@ -138,12 +133,10 @@ def _from_variables(variables: dict[str, Any], source: TableSource, exact: Seque
     return raw
 
 
-def _with_target(raw: RawTable, name: str, values: np.ndarray) -> RawTable:
+def _column(values: np.ndarray) -> pa.Array:
     if values.dtype == object:  # a MATLAB cell array
         values = np.array([np.ravel(cell)[0] if np.size(cell) else "" for cell in values])
-    raw.names.append(name)
-    raw.others[name], raw.target = pa.array(values), name
-    return raw
+    return pa.array(values)
 
 
 def _from_matrix(source: TableSource, matrix: Any, exact: Sequence[str]) -> RawTable:
@@ -157,10 +150,8 @@ def _from_matrix(source: TableSource, matrix: Any, exact: Sequence[str]) -> RawT
         raise InputError(
             f"{path} holds an array of structs. Save the features as one matrix X, and the target as y."
         )
-    if matrix.dtype.names:
-        return from_table(
-            path, pa.table({name: np.array(matrix[name]) for name in matrix.dtype.names}), exact
-        )
+    if fields := matrix.dtype.names:
+        return from_table(path, pa.table({name: np.array(matrix[name]) for name in fields}), exact)
     matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
     if matrix.dtype.kind not in "biuf":
         return from_table(path, pa.table(list(matrix.T), numbered(matrix.shape[1])), exact)

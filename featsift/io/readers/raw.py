@@ -64,6 +64,10 @@ class RawTable:
         values = self.block[:, [self.in_block[name]]]
         return pa.array((values.toarray() if sparse.issparse(values) else values)[:, 0], from_pandas=True)
 
+    def add(self, name: str, column: pa.Array) -> None:
+        self.names.append(name)
+        self.others[name] = column
+
 
 def numbered(count: int) -> list[str]:
     return [f"x{index}" for index in range(count)]
@@ -107,17 +111,13 @@ def checked_names(path: str, header: Sequence[str], unit: str = "columns", place
     return names
 
 
-def matched(names: Sequence[str], specs: Sequence[str]) -> set[str]:
-    known = Names(names)
-    return {name for spec in specs for name in known.matching(spec)}
-
-
 def from_arrow(
-    path: str, schema: pa.Schema, n_rows: int, fetch: Callable[[list[int]], pa.Table], exact: Sequence[str]
+    path: str, schema: pa.Schema, n_rows: int, fetch: Callable[[list[str]], pa.Table], exact: Sequence[str]
 ) -> RawTable:
-    """`fetch` gives columns by position; it is asked for a few at a time. `exact` columns keep their type."""
-    names = checked_names(path, schema.names)
-    apart = matched(names, exact)
+    """`fetch` gives columns by their stored names; it is asked for a few at a time. `exact` columns keep their type."""
+    stored = schema.names
+    names = checked_names(path, stored)
+    apart = Names(names).any_of(exact)
     type_ids = [None if name in apart else dtype.id for name, dtype in zip(names, schema.types, strict=True)]
     narrow = [position for position, type_id in enumerate(type_ids) if type_id in FITS_FLOAT32]
     wide = [position for position, type_id in enumerate(type_ids) if type_id in _NEEDS_FLOAT64]
@@ -128,13 +128,11 @@ def from_arrow(
     block = np.empty((n_rows, len(plain)), dtype=dtype, order="F")
     for chunk in column_chunks(n_rows, len(plain)):
         start = 0
-        for batch in fetch(plain[chunk]).to_batches():
-            if len(batch):
-                block[start : start + len(batch), chunk] = batch.to_tensor(
-                    null_to_nan=True, row_major=False
-                ).to_numpy()
+        for batch in filter(len, fetch([stored[position] for position in plain[chunk]]).to_batches()):
+            tensor = batch.to_tensor(null_to_nan=True, row_major=False)
+            block[start : start + len(batch), chunk] = tensor.to_numpy()
             start += len(batch)
-    columns = fetch(rest).columns if rest else []
+    columns = fetch([stored[position] for position in rest]).columns if rest else []
     others = {names[position]: _whole(column) for position, column in zip(rest, columns, strict=True)}
     return RawTable(path, names, block, [names[position] for position in plain], others)
 

@@ -8,15 +8,15 @@ from itertools import chain, compress, islice
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from featsift.errors import InputError
 from featsift.io.limits import check_memory
-from featsift.io.numerals import MISSING
-from featsift.io.readers.layout import HEAD_ROWS, Row, find_header, find_layout, is_footer
-from featsift.io.readers.raw import UNNAMED, RawTable, checked_names, from_table, matched
-from featsift.io.readers.transposed import turned_rows
-from featsift.io.readers.wide import split_rows, wide_numbers
+from featsift.io.names import Names
+from featsift.io.numerals import MISSING, PLAIN_NUMBER
+from featsift.io.readers.layout import HEAD_ROWS, Row, find_layout, is_footer
+from featsift.io.readers.raw import UNNAMED, RawTable, checked_names, from_table, shrunk
 from featsift.io.source import TableSource
 
 TAIL_ROWS = 50  # held back, since the last of them may be a footer
@@ -30,8 +30,6 @@ def read_rows(
     """A table from rows of text that are not blank, whether of a file or of a sheet."""
     rows = iter(rows)
     head = list(islice(rows, HEAD_ROWS + (source.header_row or 0)))
-    if source.transpose:
-        return _read_turned([*head[find_header(head, source) :], *rows], decimal, source, exact)
     layout = find_layout(head, source, exact)
     width = len(layout.header)
     lines: list[int] = []
@@ -39,25 +37,14 @@ def read_rows(
     def body() -> Iterator[list[str]]:
         for row in _without_footer(chain(head[layout.first_data :], rows), width, layout.notes):
             lines.append(row.line)
-            yield _of_width(row, width, source.path)
+            yield of_width(row, width, source.path)
 
-    text = _as_csv(body())
+    text = as_csv(body())
     if not lines:
         raise InputError(f"{source.path} has names but no rows of data. Give a table with some rows.")
     raw = parse_csv(text, layout.header, ",", decimal, source, exact)
     raw.place, raw.notes = lambda row: f"line {lines[row]}", layout.notes
     return raw
-
-
-def _read_turned(rows: list[Row], decimal: str | None, source: TableSource, exact: Sequence[str]) -> RawTable:
-    width = len(rows[min(1, len(rows) - 1)].cells)
-    if len(rows[0].cells) == width - 1:  # R leaves the corner out
-        rows[0].cells.insert(0, "")
-    return turned_rows(
-        [Row(row.line, _of_width(row, width, source.path)) for row in rows],
-        source,
-        lambda samples, names, ids: parse_csv(_as_csv(samples), names, ",", decimal, source, [*exact, *ids]),
-    )
 
 
 def _without_footer(rows: Iterator[Row], width: int, notes: list[str]) -> Iterator[Row]:
@@ -71,7 +58,7 @@ def _without_footer(rows: Iterator[Row], width: int, notes: list[str]) -> Iterat
     yield from last
 
 
-def _of_width(row: Row, width: int, path: str) -> list[str]:
+def of_width(row: Row, width: int, path: str) -> list[str]:
     if len(row.cells) < width or any(map(str.strip, row.cells[width:])):
         raise InputError(
             f"Line {row.line} of {path} has {len(row.cells):,} cell(s), but the table has {width:,} columns. "
@@ -81,7 +68,7 @@ def _of_width(row: Row, width: int, path: str) -> list[str]:
     return row.cells[:width]
 
 
-def _as_csv(rows: Iterable[Sequence[str]]) -> pa.Buffer:
+def as_csv(rows: Iterable[Sequence[str]]) -> pa.Buffer:
     text = io.StringIO()
     csv.writer(text).writerows(rows)
     return pa.py_buffer(text.getvalue().encode())
@@ -97,7 +84,7 @@ def parse_csv(
 ) -> RawTable:
     names = checked_names(source.path, header)
     parse = _parse_wide if len(names) >= WIDE_COLUMNS else _parse_columns
-    raw = parse(text, names, delimiter, decimal or ".", source, matched(names, exact))
+    raw = parse(text, names, delimiter, decimal or ".", source, Names(names).any_of(exact))
     for name, column in list(raw.others.items()):
         if name.startswith(UNNAMED) and pa.types.is_null(column.type):
             raw.names.remove(name)
@@ -109,16 +96,15 @@ def parse_csv(
 def _parse_wide(
     text: pa.Buffer, names: list[str], delimiter: str, decimal: str, source: TableSource, exact: set[str]
 ) -> RawTable:
+    """The numbers are parsed a row at a time, since pyarrow's CSV reader takes some 6 kB for each column."""
     is_text = np.array([name in exact or name.startswith(UNNAMED) for name in names])
-    block = wide_numbers(text, delimiter, decimal, [*MISSING, *source.missing], is_text)
+    block = _wide_numbers(text, delimiter, decimal, [*MISSING, *source.missing], is_text)
     raw = RawTable(source.path, names, block, list(compress(names, ~is_text)), {})
     if rest := list(compress(names, is_text)):
-        check_memory(
-            len(rest) * (BYTES_A_TEXT_COLUMN + 40 * len(block)),
-            f"{source.path}, with {len(rest):,} columns of text,",
-        )
-        rows = (cells.filter(is_text).to_pylist() for cells in split_rows(text, delimiter, len(names)))
-        part = _parse_columns(_as_csv(rows), rest, ",", decimal, source, exact)
+        need = len(rest) * (BYTES_A_TEXT_COLUMN + 40 * len(block))
+        check_memory(need, f"{source.path}, with {len(rest):,} columns of text,")
+        rows = (cells.filter(is_text).to_pylist() for cells in _split_rows(text, delimiter, len(names)))
+        part = _parse_columns(as_csv(rows), rest, ",", decimal, source, exact)
         raw.others = {name: part.column(name) for name in rest}
     return raw
 
@@ -141,3 +127,45 @@ def _parse_columns(
         ),
     )
     return from_table(source.path, table)
+
+
+def _wide_numbers(
+    text: pa.Buffer, delimiter: str, decimal: str, missing: Sequence[str], is_text: np.ndarray
+) -> np.ndarray:
+    """Every column as floats, in column-major order. Marks in `is_text` those that hold anything else."""
+    block, n_rows = np.empty((sum(1 for _ in _lines(text)), len(is_text)), order="F"), 0
+    blanks = pa.array(missing, pa.large_string())
+    for n_rows, cells in enumerate(_split_rows(text, delimiter, len(is_text)), start=1):
+        cells = pc.if_else(pc.or_(pc.is_in(cells, blanks), is_text), None, cells)
+        if decimal != ".":
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "!"), decimal, ".")
+        try:
+            numbers = cells.cast(pa.float64())
+        except pa.ArrowInvalid:
+            cells = pc.utf8_trim(cells, " \t")
+            is_plain = pc.match_substring_regex(cells, PLAIN_NUMBER, ignore_case=True).fill_null(True)
+            is_text |= ~is_plain.to_numpy(zero_copy_only=False)
+            numbers = pc.if_else(is_plain, cells, None).cast(pa.float64())
+        block[n_rows - 1] = numbers.to_numpy(zero_copy_only=False)
+    rows = np.arange(n_rows) if n_rows < len(block) else None
+    return shrunk(block, rows, np.flatnonzero(~is_text).tolist())
+
+
+def _split_rows(text: pa.Buffer, delimiter: str, width: int) -> Iterator[pa.Array]:
+    """The cells of each row. Raises as pyarrow does if one has another width."""
+    lines = _lines(text)
+    for line in lines:
+        if b'"' in line:  # a quoted cell may go on in the next line
+            reader = csv.reader(map(bytes.decode, chain([line], lines)), delimiter=delimiter)
+            cells = pa.array(next(reader), pa.large_string())
+        elif line := line.rstrip(b"\r\n"):
+            cells = pc.split_pattern(pa.array([line], pa.large_string()), delimiter).flatten()
+        else:
+            continue
+        if len(cells) != width:
+            raise pa.ArrowInvalid(f"Expected {width} columns, got {len(cells)}")
+        yield cells
+
+
+def _lines(text: pa.Buffer) -> Iterator[bytes]:
+    return iter(io.BufferedReader(pa.BufferReader(text), 1 << 20))

@@ -1,6 +1,6 @@
 """Tables with features in rows and samples in columns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 import numpy as np
@@ -10,31 +10,33 @@ from scipy import sparse
 from featsift.errors import InputError
 from featsift.io.limits import check_shape
 from featsift.io.numerals import MISSING, looks_numeric
-from featsift.io.readers.layout import HEAD_ROWS, Row, edges
+from featsift.io.readers.layout import HEAD_ROWS, Row, edges, find_header
 from featsift.io.readers.raw import SAMPLE, RawTable, checked_names, numbered
+from featsift.io.readers.rows import as_csv, of_width, parse_csv
 from featsift.io.source import TableSource
 
 
-def turned_rows(
-    rows: list[Row],
-    source: TableSource,
-    parse: Callable[[Iterator[list[str]], list[str], list[str]], RawTable],
+def read_transposed(
+    every: Iterable[Row], decimal: str | None, source: TableSource, exact: Sequence[str]
 ) -> RawTable:
-    """`rows` are of one width, and start with the header if there is one.
-
-    `parse` takes the samples, the names of their cells, and the names whose cells must stay as they are.
-    """
+    """Like `read_rows`, for text with a row for each feature."""
+    rows = list(every)
+    rows = rows[find_header(rows[: HEAD_ROWS + (source.header_row or 0)], source) :]
+    width = len(rows[min(1, len(rows) - 1)].cells)
+    if len(rows[0].cells) == width - 1:  # R leaves the corner out
+        rows[0].cells.insert(0, "")
+    rows = [Row(row.line, of_width(row, width, source.path)) for row in rows]
     n_names = _count_name_columns(rows) if source.name_columns is None else source.name_columns
-    columns = [at for at in range(n_names, len(rows[0].cells)) if any(row.cells[at].strip() for row in rows)]
+    columns = [at for at in range(n_names, width) if any(row.cells[at].strip() for row in rows)]
     if not columns:
         raise InputError(f"{source.path} has no columns of numbers to transpose. Check --name-columns.")
-    if n_names:
-        names = feature_names([row.cells[:n_names] for row in rows])
-        names = [name or f"line {row.line}" for name, row in zip(names, rows, strict=True)]
     has_header = source.header_row != 0 and bool(
         source.header_row or n_names or not all(map(looks_numeric, edges(rows[0].cells)))
     )
-    if not n_names:
+    if n_names:
+        names = feature_names([row.cells[:n_names] for row in rows])
+        names = [name or f"line {row.line}" for name, row in zip(names, rows, strict=True)]
+    else:
         names = [SAMPLE] * has_header + numbered(len(rows) - has_header)
     lines = [row.line for row in rows]
     target = sample_names = None
@@ -48,7 +50,7 @@ def turned_rows(
         sample_names = names[0] = source.own_key or (SAMPLE if SAMPLE not in names[1:] else names[0])
     names = checked_names(source.path, names, "lines", lines)
     samples = ([row.cells[at] for row in rows] for at in columns)
-    raw = parse(samples, names, [sample_names] if sample_names else [])
+    raw = parse_csv(as_csv(samples), names, ",", decimal, source, [*exact, *filter(None, [sample_names])])
     raw.place = lambda row: f"column {columns[row] + 1}"
     raw.target, raw.sample_names = target, sample_names
     return raw
@@ -68,7 +70,7 @@ def _count_name_columns(rows: list[Row]) -> int:
     return count or int(numbered_genes and not looks_numeric(rows[0].cells[0]))
 
 
-def feature_names(name_cells: list[list[str]]) -> list[str]:
+def feature_names(name_cells: Sequence[Sequence[str]]) -> list[str]:
     """The first name column, or all of them joined where that one does not tell the rows apart."""
     first = [cells[0].strip() for cells in name_cells]
     filled = list(filter(None, first))
@@ -77,7 +79,7 @@ def feature_names(name_cells: list[list[str]]) -> list[str]:
     return [" ".join(filter(None, map(str.strip, cells))) for cells in name_cells]
 
 
-def turned_table(raw: RawTable, source: TableSource) -> RawTable:
+def transposed_table(raw: RawTable, source: TableSource) -> RawTable:
     """For the formats that store numbers as numbers: columns of text name the features."""
     text = [name for name, column in raw.others.items() if "string" in str(column.type)]
     name_columns = text if source.name_columns is None else raw.names[: source.name_columns]
@@ -90,7 +92,7 @@ def turned_table(raw: RawTable, source: TableSource) -> RawTable:
     names = numbered(raw.n_rows)
     if name_columns:
         cells = [raw.column(name).cast(pa.string()).fill_null("").to_pylist() for name in name_columns]
-        names = checked_names(raw.path, feature_names(list(map(list, zip(*cells, strict=True)))), "rows")
+        names = checked_names(raw.path, feature_names(list(zip(*cells, strict=True))), "rows")
     if sparse.issparse(raw.block):
         block = raw.block.T.tocsc()
     else:

@@ -199,6 +199,6 @@ def test_spaces_within_the_cells_of_tabbed_text(tmp_path):
     assert table.data.X["size"].tolist() == ["1 2", "3 4", "1 2"]
 
 
-def test_an_old_run_keeps_its_reading_of_a_quoted_line_break(tmp_path):
+def test_two_quoted_cells_that_end_in_a_line_break(tmp_path):
     path = write(tmp_path, 'a,y,note\n1,0,"x\n"\n2,1,"z\n"\n3,1,w\n4,0,w\n')
     assert load(path).data.n_rows == 4
