@@ -6,7 +6,7 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -19,29 +19,23 @@ from featsift.native_threads import n_workers
 _NO_USAGE = "RAY_DATA_USAGE_DISABLED"
 
 
-class Streamer:
+class Streamer(ExitStack):
     """A context, and an executor for `Pieces`. It starts or joins a Ray only once there is something to read."""
 
     def __init__(self, backend: str = "auto", address: str | None = None, n_jobs: int = -1) -> None:
+        super().__init__()
         check_backend(backend, address, n_jobs, None)
         if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ and backend != "threads":  # under `ray job submit`
             address = address or "auto"
         self._on_ray, self._address, self._n_jobs = backend == "ray" or bool(address), address, n_jobs
-        self._stack = ExitStack()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._stack.close()
 
     def __call__(self, function: Callable[[Piece], Iterator[Any]], pieces: Sequence[Piece]) -> Iterator[Any]:
         if not self._on_ray:
             return on_this_machine(function, pieces)
         if _NO_USAGE not in os.environ:  # or Ray Data collects usage data, and asks localhost:9090 for more
             os.environ[_NO_USAGE] = "1"
-            self._stack.callback(os.environ.pop, _NO_USAGE)
-        self._stack.enter_context(ray_session(self._address, n_workers(self._n_jobs)))
+            self.callback(os.environ.pop, _NO_USAGE)
+        self.enter_context(ray_session(self._address, n_workers(self._n_jobs)))
         return _on_ray_data(function, pieces, self._n_jobs)
 
 

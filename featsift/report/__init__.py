@@ -56,9 +56,9 @@ def plot_features(run: _Run, held_out: "HeldOut | None" = None) -> "Figure":
 
 def plot_predictions(run: _Run, held_out: "HeldOut | None" = None) -> "Figure":
     """Of the held-out rows: ROC and calibration, predicted against observed, or Kaplan-Meier by risk group."""
-    from featsift.report import prediction_plots, sources
+    from featsift.report import plots, sources
 
-    return prediction_plots.predictions(sources.result_of(run, held_out))
+    return plots.predictions(sources.result_of(run, held_out))
 
 
 def plot_stages(run: _Run) -> "Figure":

@@ -3,12 +3,10 @@
 from statistics import fmean
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from featsift.engine.front import standard_error
 from featsift.printing import printable
-from featsift.report import facts, words
-from featsift.report.canvas import BLUE, GREY, PLAIN, Plot, label_rows, new_plot, tidy
+from featsift.report import facts, plots, words
 from featsift.report.page import drawn, render
 from featsift.store.result import HeldOut
 from featsift.workflow.comparison import Comparison
@@ -61,40 +59,7 @@ def comparison_page(comparison: Comparison, command: list[str]) -> str:
         "Stability": ("Nogueira's index", [one.stability for one in results.values()]),
         "Time": ("Seconds for one search", [one.search_seconds for one in results.values()]),
     }
-    plots = {"Held-out score": drawn(_scores, comparison)}
-    plots |= {title: drawn(_bars, list(results), *bar) for title, bar in bars.items()}
-    return render(
-        "comparison.html",
-        comparison=comparison,
-        verdict=verdict(comparison),
-        cells=cells(comparison),
-        plots=plots,
-        command=command,
-    )
-
-
-def _scores(comparison: Comparison) -> Plot:
-    results, sign = comparison.best_first(), words.sign(comparison.scoring)
-    figure = new_plot(1.2 + 0.3 * len(results))
-    axes = tidy(figure.subplots(), "x")
-    folds = sign * np.array([one.fold_scores for one in results.values()])
-    rows = np.arange(len(folds))
-    axes.plot(folds.ravel(), rows.repeat(folds.shape[1]), ".", color=BLUE, alpha=0.35, label="One fold")
-    axes.plot(folds.mean(axis=1), rows, "D", color=BLUE, label="Mean")
-    if (baseline := comparison.reference.baseline_score) is not None:
-        axes.axvline(sign * baseline, color=GREY, linestyle="--", label="All features")
-    label_rows(axes, list(results))
-    axes.xaxis.set_major_locator(MaxNLocator(5))
-    axes.set_xlabel(words.scoring_heading(comparison.scoring), **PLAIN)
-    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
-    return figure
-
-
-def _bars(names: list[str], label: str, values: list[float]) -> Plot:
-    figure = new_plot(0.9 + 0.3 * len(names))
-    axes = tidy(figure.subplots(), "x")
-    axes.barh(range(len(names)), values, 0.65, color=BLUE)
-    label_rows(axes, names)
-    axes.xaxis.set_major_locator(MaxNLocator(5))
-    axes.set_xlabel(label)
-    return figure
+    drawings = {"Held-out score": drawn(plots.method_scores, comparison)}
+    drawings |= {title: drawn(plots.method_bars, list(results), *bar) for title, bar in bars.items()}
+    texts = {"verdict": verdict(comparison), "cells": cells(comparison)}
+    return render("comparison.html", comparison=comparison, plots=drawings, command=command, **texts)

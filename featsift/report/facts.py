@@ -60,7 +60,7 @@ def also_frequent(result: Result) -> dict[str, float]:
 
 
 class Baseline(NamedTuple):
-    what: str  # the model was given
+    what: str  # such as "all features"
     score: float
     gain: str | None  # of the selection over it, with its interval
 
@@ -83,14 +83,9 @@ def baselines(held_out: HeldOut) -> list[Baseline]:
 
 
 def stability(held_out: HeldOut, result: Result | None = None) -> float | None:
-    """None also if no fold chose anything."""
-    return (
-        held_out.stability if held_out.frequencies.keys() - set(result.included if result else ()) else None
-    )
-
-
-def is_guess(result: Result) -> bool:
-    return result.signal is False and bool(set(result.selected) - set(result.included))
+    """Nogueira's index; None if it is unknown, or if no fold chose anything beyond the included features."""
+    chosen = held_out.frequencies.keys() - set(result.included if result else ())
+    return held_out.stability if chosen else None
 
 
 def size_aside(result: Result) -> str | None:
@@ -136,12 +131,12 @@ def cautions(held_out: HeldOut, result: Result | None = None) -> list[str]:
 
 
 def alarms(result: Result) -> list[str]:
-    """What comes before anything else."""
+    """The reasons to doubt the whole run, which are shown first."""
     if result.signal is not False:
         return result.warnings
     beyond = " beyond the included features" if result.included else ""
     alarm = f"No signal was found{beyond}: chance alone would often give as much."
-    if is_guess(result):
+    if words.is_guess(result):
         alarm += " The features below are only a best guess, and should not be reported as findings."
     return [*result.warnings, alarm]
 
@@ -155,9 +150,7 @@ def nearest_misses(result: Result) -> dict[str, float]:
     q_values = result.q_values or {}
     if not nothing_passed(result) or result.signal is False:
         return {}
-    return {
-        name: q_values[name] for name in sorted(q_values, key=q_values.__getitem__)[:5] if q_values[name] < 1
-    }
+    return {name: q for name, q in sorted(q_values.items(), key=lambda item: item[1])[:5] if q < 1}
 
 
 def drift_caution(result: Result) -> str | None:
@@ -188,7 +181,7 @@ def cost(result: Result) -> str | None:
 
 
 def notes(result: Result) -> list[str]:
-    """Those that have no place of their own."""
+    """The run's notes, less the one that `cautions` already gives."""
     return [note for note in result.notes if not (result.held_out and note == result.held_out.cut_short)]
 
 

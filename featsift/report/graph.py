@@ -4,39 +4,35 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from featsift.report import words
-from featsift.report.canvas import BLUE, GREY, ORANGE, PALE, PLAIN, WIDTH, Plot, new_plot, shortened
+from featsift.report.plots import BLUE, GREY, ORANGE, PALE, PLAIN, WIDTH, Plot, shortened
 from featsift.store.result import Result
 
 _ROW_INCHES, _COLUMN_INCHES = 0.75, 1.75
 _TABLE, _SEARCH = "", "search"  # ids; a stage's is made of its place in the graph
 
 
-class _Node(NamedTuple):
+class _Box(NamedTuple):
     id: str
     after: list[str]
     text: str
     colour: str
 
 
-def _nodes(result: Result) -> list[_Node]:
-    """Each after its inputs."""
+def _nodes(result: Result) -> list[_Box]:
+    """The table, the stages and the search, each after its inputs."""
 
     def text(name: str, n_in: int, n_out: int, seconds: float) -> str:
         return f"{shortened(name)}\n{n_in:,} → {n_out:,}, {words.duration(seconds)}"
 
     shape = f"{words.counted(result.rows, 'row')}, {words.counted(result.features, 'column')}"
     search = text(result.strategy, len(result.candidates), len(result.selected), result.search_seconds)
-    return [
-        _Node(_TABLE, [], f"table\n{shape}", GREY),
-        *(
-            _Node(one.id, one.after, text(one.name, one.n_in, one.n_out, one.seconds), BLUE)
-            for one in result.stages
-        ),
-        _Node(_SEARCH, [result.stages[-1].id if result.stages else _TABLE], search, ORANGE),
-    ]
+    boxes = [_Box(_TABLE, [], f"table\n{shape}", GREY)]
+    for one in result.stages:
+        boxes.append(_Box(one.id, one.after, text(one.name, one.n_in, one.n_out, one.seconds), BLUE))
+    return [*boxes, _Box(_SEARCH, [boxes[-1].id], search, ORANGE)]
 
 
-def _places(nodes: list[_Node]) -> dict[str, tuple[float, int]]:
+def _places(nodes: list[_Box]) -> dict[str, tuple[float, int]]:
     """A node is one row below its lowest input. Each further branch of a fork opens a lane to the right."""
     places: dict[str, tuple[float, int]] = {}
     n_followers: dict[str, int] = defaultdict(int)
@@ -61,9 +57,9 @@ def stages(result: Result) -> Plot:
     nodes = _nodes(result)
     places = _places(nodes)
     n_lanes, n_rows = (max(along) + 1 for along in zip(*places.values(), strict=True))
-    figure = new_plot(n_rows * _ROW_INCHES, max(WIDTH, n_lanes * _COLUMN_INCHES))
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(-0.5, n_lanes - 0.5), ylim=(n_rows - 0.5, -0.5))
+    figure = Plot(figsize=(max(WIDTH, n_lanes * _COLUMN_INCHES), n_rows * _ROW_INCHES))
     figure.set_layout_engine("none")
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(-0.5, n_lanes - 0.5), ylim=(n_rows - 0.5, -0.5))
     axes.set_axis_off()
     boxes = {}
     for node in nodes:

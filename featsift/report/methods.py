@@ -12,7 +12,7 @@ _MOST_NAMES = 20
 _MODELS = {
     "knn": "a nearest-neighbour model on standardised features",
     "ridge": "ridge regression on standardised features",
-    "logistic": "L2-penalised logistic regression on standardised features",
+    "logistic": words.TASKS["classes"].linear_model,
     "lda": "linear discriminant analysis",
     "naive-bayes": "Gaussian naive Bayes",
     "svm": "a support vector machine with a Gaussian kernel",
@@ -59,16 +59,13 @@ def _data(result: Result) -> list[str]:
         f"The task was to {words.goal(result)} ({words.task_phrase(result)}).",
     ]
     if result.set_aside:
-        sentences.append(f"Before that, {_were(len(result.set_aside), 'column')} set aside.")
+        verb = "was" if len(result.set_aside) == 1 else "were"
+        sentences.append(f"Before that, {counted(len(result.set_aside), 'column')} {verb} set aside.")
     if design.weighted:
         sentences.append("The rows were weighted.")
     if result.included:
         sentences.append(f"Every subset included {listing(result.included, _MOST_NAMES)}.")
     return sentences
-
-
-def _were(number: int, noun: str) -> str:
-    return f"{counted(number, noun)} {'was' if number == 1 else 'were'}"
 
 
 def _search(result: Result) -> list[str]:
@@ -78,9 +75,7 @@ def _search(result: Result) -> list[str]:
         sentences.append(f"Before the search, the table passed through {'; '.join(steps)}.")
     how = _STRATEGIES.get(result.strategy, f"Subsets were searched by the strategy {result.strategy!r}")
     plan = f" (featsift's automatic plan: {command_line(result.plan)})" if result.plan else ""
-    model = _MODELS.get(result.model, result.model)
-    if result.model == "linear":
-        model = _MODELS["logistic"] if result.task == "classes" else "least squares"
+    model = (_MODELS | {"linear": words.TASKS[result.task].linear_model}).get(result.model, result.model)
     model += f", chosen automatically ({result.model_reason})" if result.model_reason else ""
     sentences += [
         f"{how}{plan}.",
@@ -126,10 +121,10 @@ def _assessment(result: Result, held_out: HeldOut) -> list[str]:
         ]
     else:
         folds = _folds(-(-count // held_out.repeats), held_out.design)
-        folds = f"{counted(count, 'fold')} of a cross-validation" if held_out.cut_short else folds
-        folds += (
-            f", repeated {held_out.repeats} times" if held_out.repeats > 1 and not held_out.cut_short else ""
-        )
+        if held_out.cut_short:
+            folds = f"{counted(count, 'fold')} of a cross-validation"
+        elif held_out.repeats > 1:
+            folds += f", repeated {held_out.repeats} times"
         sentences = [f"Performance was estimated by repeating the whole selection inside {folds}."]
     mean = "pooled" if held_out.pooled else "mean" if count > 1 else ""
     name = " ".join(filter(None, [mean, "held-out", words.scoring_label(scoring)]))

@@ -38,23 +38,23 @@ def drawn(plot: Any, *of: Any) -> Markup:
     """`plot(*of)` as SVG, in one look whatever the user's matplotlib settings. matplotlib escapes its text."""
     from matplotlib import style
 
-    from featsift.report.canvas import svg
+    from featsift.report.plots import svg
 
     with style.context("default"):
         return Markup(svg(plot(*of)))
 
 
 def report_page(result: Result) -> str:
-    from featsift.report import graph, plots, prediction_plots
+    from featsift.report import graph, plots
 
     wanted = {"sizes": plots.sizes, "progress": plots.progress, "stages": graph.stages}
     if result.contributions and result.signal is not False:
         wanted["features"] = plots.features
     if facts.periods(result):
-        wanted["periods"] = prediction_plots.periods
+        wanted["periods"] = plots.periods
     drawings = {name: drawn(plot, result) for name, plot in wanted.items()}
     for kind in result.held_out.curves if result.held_out else ():
-        drawings[kind] = drawn(prediction_plots.predictions, result, kind)
+        drawings[kind] = drawn(plots.predictions, result, kind)
     return render("report.html", result=result, plots=drawings)
 
 

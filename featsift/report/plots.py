@@ -1,26 +1,83 @@
-"""The plots of one selection."""
+"""The plots, as matplotlib figures and as SVG for a page. Nothing here uses pyplot."""
+
+import re
+import warnings
+from io import StringIO
+from typing import Any
 
 import numpy as np
+from matplotlib import style
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter, StrMethodFormatter
 
 from featsift.engine.front import standard_error
-from featsift.report import words
-from featsift.report.canvas import BLUE, GREEN, GREY, ORANGE, PLAIN, Plot, label_rows, new_plot, tidy
-from featsift.report.facts import feature_rows
-from featsift.store.result import HeldOut, Result
+from featsift.errors import InputError
+from featsift.printing import printable
+from featsift.report import facts, words
+from featsift.store.result import Curve, HeldOut, Result
+from featsift.workflow.comparison import Comparison
 
+BLUE, ORANGE, GREEN, GREY, PALE = "#1f5fa8", "#d1600a", "#1a7f4b", "#667085", "#e4e9f0"
+WIDTH = 4.6  # inches: narrow enough that the text is still legible on a phone
+# For any text of the user's: a name such as $a_1$ is not a formula.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 MOST_BARS = 25
 _MOST_MARKERS = 40
 _LARGEST_LINEAR_SIZE = 60
+_COLOURS = (BLUE, ORANGE, GREEN, "#8e44ad", "#b0003a", "#0e8f9c", "#8a6d1d", GREY)
+_RISKS = {"Low risk": BLUE, "High risk": ORANGE}
+
+
+class Plot(Figure):
+    """A figure that a notebook shows without pyplot."""
+
+    def _repr_svg_(self) -> str:
+        return svg(self)
+
+
+def _new_plot(height: float, n_panels: int = 1) -> Plot:
+    return Plot(figsize=(WIDTH * n_panels, height), layout="constrained")
+
+
+def _tidy(axes: Axes, grid: Any = "y") -> Axes:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(GREY)
+    axes.tick_params(color=GREY, labelsize=9)
+    axes.grid(axis=grid, color=PALE)
+    axes.set_axisbelow(True)
+    return axes
+
+
+def _label_rows(axes: Axes, names: list[str]) -> None:
+    """One row a name, the first on top."""
+    axes.set_yticks(range(len(names)), [shortened(name) for name in names], **PLAIN)
+    axes.set_ylim(max(len(names), 1) - 0.4, -0.6)
+
+
+def shortened(name: str, most: int = 22) -> str:
+    """Long names often differ only at one end, so the middle goes."""
+    name = printable(name)
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[-(most - most // 2 - 1) :]}"
+
+
+def svg(figure: Figure) -> str:
+    """An element to put in a page. Its text stays text, so the browser's fonts draw any script."""
+    buffer, no_metadata = StringIO(), dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    with style.context({"svg.fonttype": "none", "svg.hashsalt": "featsift"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure.savefig(buffer, format="svg", metadata=no_metadata)
+    element = buffer.getvalue()[buffer.getvalue().index("<svg") :]
+    # Groups have the same ids in every plot, and the style sheet would apply to the whole page.
+    return re.sub(r'(?<=<g) id="[^"]*"|<style.*?</style>', "", element)
 
 
 def sizes(result: Result) -> Plot:
     """With costs, a second panel has the score against them."""
     sign, chosen = words.sign(result.scoring), result.chosen
     priced = chosen.cost is not None
-    figure = new_plot(5.6 if priced else 3.3)
-    axes, *below = map(tidy, figure.subplots(1 + priced, squeeze=False)[:, 0])
+    figure = _new_plot(5.6 if priced else 3.3)
+    axes, *below = map(_tidy, figure.subplots(1 + priced, squeeze=False)[:, 0])
     if priced:
         _costs(below[0], result)
     x = np.array([point.size for point in result.front])
@@ -29,9 +86,8 @@ def sizes(result: Result) -> Plot:
     axes.fill_between(x, y - errors, y + errors, color=BLUE, alpha=0.15, linewidth=0)
     marker = "o" if len(x) <= _MOST_MARKERS else ""
     axes.plot(x, y, color=BLUE, marker=marker, markersize=3.5, label="Search score ± standard error")
-    axes.plot(
-        chosen.size, sign * chosen.score, "o", color=ORANGE, markersize=9, label=f"Selected: {chosen.size:,}"
-    )
+    selected = f"Selected: {chosen.size:,}"
+    axes.plot(chosen.size, sign * chosen.score, "o", color=ORANGE, markersize=9, label=selected)
     if result.held_out:
         _mark_held_out(axes, result.held_out, sign)
     elif result.baseline_score is not None:
@@ -67,22 +123,19 @@ def _mark_held_out(axes: Axes, held_out: HeldOut, sign: int) -> None:
     if held_out.baseline_score is None:
         return
     # A model that all features wreck would flatten the curve; the page gives that figure anyway.
-    low, high = axes.get_ylim()
-    if low - 3 * (high - low) <= sign * held_out.baseline_score <= high + 3 * (high - low):
-        axes.axhline(
-            sign * held_out.baseline_score, color=GREY, linestyle="--", label="Held out, all features"
-        )
+    (low, high), baseline = axes.get_ylim(), sign * held_out.baseline_score
+    if low - 3 * (high - low) <= baseline <= high + 3 * (high - low):
+        axes.axhline(baseline, color=GREY, linestyle="--", label="Held out, all features")
 
 
 def progress(result: Result) -> Plot:
-    figure, scoring = new_plot(3.3), "reward" if result.history_is_reward else result.scoring
-    axes = tidy(figure.subplots())
+    figure, scoring = _new_plot(3.3), "reward" if result.history_is_reward else result.scoring
+    axes = _tidy(figure.subplots())
     seconds = np.array([moment for moment, _, _ in result.history])
     best = words.sign(scoring) * np.array([score for _, _, score in result.history])
     unit, length = ("minutes", 60) if result.search_seconds > 300 else ("seconds", 1)
-    axes.plot(
-        seconds / length, best, color=BLUE, drawstyle="steps-post", marker="o", markevery=[-1][: len(best)]
-    )
+    last = [-1] if len(best) else []
+    axes.plot(seconds / length, best, color=BLUE, drawstyle="steps-post", marker="o", markevery=last)
     axes.set_xlim(0, 1.04 * max([*seconds, 1e-3]) / length)
     axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.set_xlabel(f"Search time ({unit})")
@@ -91,23 +144,123 @@ def progress(result: Result) -> Plot:
 
 
 def features(result: Result) -> Plot:
-    rows = feature_rows(result)[:MOST_BARS]
-    figure, has_shares = new_plot(0.9 + 0.26 * len(rows)), any(row.frequency is not None for row in rows)
+    rows = facts.feature_rows(result)[:MOST_BARS]
+    figure, has_shares = _new_plot(0.9 + 0.26 * len(rows)), any(row.frequency is not None for row in rows)
     panels = figure.subplots(1, 1 + has_shares, sharey=True, squeeze=False)[0]
-    added = np.array([row.contribution for row in rows], dtype=float)
-    tidy(panels[0], "x").barh(
-        range(len(rows)), added, 0.65, color=[GREY if row.included else BLUE for row in rows]
-    )
+
+    def bars(axes: Axes, values: list[Any], colour: str, label: str) -> None:
+        colours = [GREY if row.included else colour for row in rows]
+        _tidy(axes, "x").barh(range(len(rows)), np.array(values, dtype=float), 0.65, color=colours)
+        axes.set_xlabel(label, fontsize=9)
+
+    bars(panels[0], [row.contribution for row in rows], BLUE, "Adds to the score")
     panels[0].axvline(0, color=GREY, linewidth=0.8)
     panels[0].xaxis.set_major_locator(MaxNLocator(3 if has_shares else 5))
-    panels[0].set_xlabel("Adds to the score", fontsize=9)
-    label_rows(panels[0], [row.label for row in rows])
+    _label_rows(panels[0], [row.label for row in rows])
     if has_shares:
-        shares = [row.frequency or 0.0 for row in rows]
-        tidy(panels[1], "x").barh(
-            range(len(rows)), shares, 0.65, color=[GREY if row.included else GREEN for row in rows]
-        )
+        bars(panels[1], [row.frequency or 0.0 for row in rows], GREEN, "Folds that chose it")
         panels[1].set(xlim=(0, 1), xticks=[0, 0.5, 1])
-        panels[1].set_xlabel("Folds that chose it", fontsize=9)
         panels[1].xaxis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def _lines(axes: Axes, curves: list[Curve], diagonal: str, **look: Any) -> None:
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
+    for one, colour in zip(curves, _COLOURS, strict=False):
+        axes.plot(one.x, one.y, color=colour, **look)
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    labels = [*(shortened(one.label) for one in curves), diagonal]
+    legend = axes.legend(
+        [*axes.lines[1:], axes.lines[0]], labels, loc="lower right", frameon=False, fontsize=9
+    )
+    for text in legend.get_texts():
+        text.set(**PLAIN)
+
+
+def _roc(axes: Axes, curves: list[Curve]) -> None:
+    _lines(axes, curves, "Chance")
+    axes.set(xlabel="False positive rate", ylabel="True positive rate")
+
+
+def _calibration(axes: Axes, curves: list[Curve]) -> None:
+    _lines(axes, curves, "Perfect", marker="o", markersize=4)
+    axes.set(xlabel="Predicted probability", ylabel="Observed share")
+
+
+def _observed(axes: Axes, curves: list[Curve]) -> None:
+    cells = curves[0]
+    counts = np.array(cells.rows)
+    areas = np.maximum(36 * counts / max(counts.max(), 3), 3)
+    axes.scatter(cells.x, cells.y, areas, color=BLUE, alpha=0.6, linewidths=0)
+    ends = [min(cells.x), max(cells.x)]
+    axes.plot(ends, ends, color=GREY, linestyle="--", linewidth=1)
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.set(xlabel="Predicted", ylabel="Observed")
+
+
+def _kaplan_meier(axes: Axes, curves: list[Curve]) -> None:
+    for one in curves:
+        label = f"{one.label} (n = {one.rows[0]:,})"
+        axes.plot(one.x, one.y, drawstyle="steps-post", color=_RISKS.get(one.label, GREY), label=label)
+    axes.set(xlim=(0, None), ylim=(0, 1.02), xlabel="Time", ylabel="Without the event")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend(frameon=False, fontsize=9)
+
+
+_DRAWINGS = {"roc": _roc, "calibration": _calibration, "observed": _observed, "kaplan_meier": _kaplan_meier}
+
+
+def predictions(result: Result, *kinds: str) -> Plot:
+    """These kinds of curve side by side, or else all that there are."""
+    curves = result.held_out.curves if result.held_out else {}
+    if not curves:
+        raise InputError(
+            "There are no held-out predictions to draw. Give what `assess` returned, for a single target; "
+            "for classes, the model must give probabilities or a decision function."
+        )
+    kinds = kinds or tuple(curves)
+    figure = _new_plot(3.6, n_panels=len(kinds))
+    for axes, kind in zip(figure.subplots(1, len(kinds), squeeze=False)[0], kinds, strict=True):
+        _DRAWINGS[kind](_tidy(axes, "both"), curves[kind])
+    return figure
+
+
+def periods(result: Result) -> Plot:
+    shown, figure = facts.periods(result), _new_plot(3.3)
+    axes = _tidy(figure.subplots())
+    scores = words.sign(result.scoring) * np.array([one.score for one in shown], dtype=float)
+    axes.plot(scores, "o-", color=GREEN if facts.periods_are_held_out(result) else BLUE)
+    step = -(-len(shown) // 12)
+    labels = [shortened(one.first) for one in shown][::step]
+    axes.set_xticks(range(0, len(shown), step), labels, rotation=30, ha="right", **PLAIN)
+    axes.margins(0.06, 0.3)
+    axes.set_xlabel("Period, by its start")
+    axes.set_ylabel(words.scoring_heading(result.scoring), **PLAIN)
+    return figure
+
+
+def method_scores(comparison: Comparison) -> Plot:
+    results, sign = comparison.best_first(), words.sign(comparison.scoring)
+    figure = _new_plot(1.2 + 0.3 * len(results))
+    axes = _tidy(figure.subplots(), "x")
+    folds = sign * np.array([one.fold_scores for one in results.values()])
+    rows = np.arange(len(folds))
+    axes.plot(folds.ravel(), rows.repeat(folds.shape[1]), ".", color=BLUE, alpha=0.35, label="One fold")
+    axes.plot(folds.mean(axis=1), rows, "D", color=BLUE, label="Mean")
+    if (baseline := comparison.reference.baseline_score) is not None:
+        axes.axvline(sign * baseline, color=GREY, linestyle="--", label="All features")
+    _label_rows(axes, list(results))
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.set_xlabel(words.scoring_heading(comparison.scoring), **PLAIN)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+    return figure
+
+
+def method_bars(names: list[str], label: str, values: list[float]) -> Plot:
+    figure = _new_plot(0.9 + 0.3 * len(names))
+    axes = _tidy(figure.subplots(), "x")
+    axes.barh(range(len(names)), values, 0.65, color=BLUE)
+    _label_rows(axes, names)
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.set_xlabel(label)
     return figure

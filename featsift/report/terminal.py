@@ -1,6 +1,6 @@
 """The summary of a selection, as plain text."""
 
-import textwrap
+from textwrap import TextWrapper
 
 from featsift.assessment.predictions import PARQUET
 from featsift.errors import listing
@@ -19,7 +19,7 @@ _MOST_REPLACEABLE, _MOST_SUBSTITUTES = 10, 5
 def summary(result: Result, held_out_owed: bool = False) -> str:
     """`held_out_owed`: a held-out score was asked for, but the run stopped before it had one."""
     sections = [
-        [line for alarm in facts.alarms(result) for line in _wrapped(alarm, "Warning ")],
+        _wrapped(*facts.alarms(result), label="Warning "),
         _answer(result),
         _scores(result, held_out_owed or result.held_out_owed),
         _coefficients(result),
@@ -33,11 +33,14 @@ def summary(result: Result, held_out_owed: bool = False) -> str:
     return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines)
 
 
-def _wrapped(text: str, first: str = "  ") -> list[str]:
-    wrapper = textwrap.TextWrapper(
-        _WIDTH, first, " " * len(first), break_on_hyphens=False, break_long_words=False
-    )
-    return wrapper.wrap(printable(text))
+def _wrapped(*paragraphs: str | None, label: str = "  ") -> list[str]:
+    """The lines of those paragraphs that are not empty. Each starts with `label`, and hangs below it."""
+    wrapper = TextWrapper(_WIDTH, label, " " * len(label), break_on_hyphens=False, break_long_words=False)
+    return [line for text in paragraphs for line in wrapper.wrap(printable(text or ""))]
+
+
+def _first(items: list[str], most: int) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
 def _answer(result: Result) -> list[str]:
@@ -45,12 +48,11 @@ def _answer(result: Result) -> list[str]:
         misses = ", ".join(f"{name} {q:.2g}" for name, q in facts.nearest_misses(result).items())
         details = [f"Included: {listing(result.included, _MOST_FEATURES)}"] if result.included else []
         details += [f"The lowest q-values: {misses}"] if misses else []
-        return [f"{words.none_passed(result)}.", *(line for one in details for line in _wrapped(one))]
-    selected, q_values = result.selected, result.q_values or {}
-    names = [name + (f" (q={q_values[name]:.2g})" if name in q_values else "") for name in selected]
-    more = f" and {len(selected) - _MOST_FEATURES:,} more" if len(selected) > _MOST_FEATURES else ""
+        return [f"{words.none_passed(result)}.", *_wrapped(*details)]
+    q_values = result.q_values or {}
+    names = [name + (f" (q={q_values[name]:.2g})" if name in q_values else "") for name in result.selected]
     heading = f"Selected {words.size_phrase(result)}, {words.size_reason(result)}. Best first:"
-    return [heading, *_wrapped(", ".join(names[:_MOST_FEATURES]) + more), *_wrapped(facts.cost(result) or "")]
+    return [heading, *_wrapped(_first(names, _MOST_FEATURES), facts.cost(result))]
 
 
 def _scores(result: Result, held_out_owed: bool) -> list[str]:
@@ -70,7 +72,7 @@ def _scores(result: Result, held_out_owed: bool) -> list[str]:
 def _held_out(result: Result, held_out: HeldOut) -> list[str]:
     label, score = words.scoring_heading(result.scoring), shown_score(held_out.score, result.scoring)
     score += f" ({words.interval(held_out.interval, result.scoring)})" if held_out.interval else ""
-    sentences = [f"Quote this one: it is what to expect on new rows ({words.evidence(held_out)})."]
+    sentences = [f"Quote this one: it is what to expect on new rows ({words.held_out_basis(held_out)})."]
     sentences += [
         f"With {one.what}: {shown_score(one.score, result.scoring)}"
         + (f" (the selection gains {one.gain})" if one.gain else "")
@@ -84,19 +86,15 @@ def _held_out(result: Result, held_out: HeldOut) -> list[str]:
     sentences += facts.cautions(held_out, result)
     if held_out.predictions is not None:
         sentences.append(f"The held-out predictions are in the run's {PARQUET}.")
-    return [f"Held-out score ({label}): {score}", *(line for one in sentences for line in _wrapped(one))]
+    return [f"Held-out score ({label}): {score}", *_wrapped(*sentences)]
 
 
 def _coefficients(result: Result) -> list[str]:
     terms = result.coefficients.terms if result.coefficients and result.signal is not False else []
-    shown = [
-        f"{one.feature} {one.standardised:+z.3g}" for one in terms if one.standardised and not one.outcome
-    ]
-    if not shown:
-        return []
-    more = f" and {len(shown) - _MOST_TERMS} more" if len(shown) > _MOST_TERMS else ""
+    terms = [one for one in terms if one.standardised and not one.outcome]
+    shown = _first([f"{one.feature} {one.standardised:+z.3g}" for one in terms], _MOST_TERMS)
     heading = f"Coefficients for one standard deviation (+ raises {words.outcome_phrase(result)}):"
-    return [heading, *_wrapped(", ".join(shown[:_MOST_TERMS]) + more)]
+    return [heading, *_wrapped(shown)] if terms else []
 
 
 def _over_time(result: Result) -> list[str]:
@@ -106,16 +104,13 @@ def _over_time(result: Result) -> list[str]:
         f"  {words.period(one):<{width}}  {shown_score(one.score or 0, result.scoring):>9}" for one in periods
     ]
     heading = f"{'Held-out' if facts.periods_are_held_out(result) else 'Search'} score by period:"
-    return [*([heading, *rows] if rows else []), *_wrapped(facts.drift_caution(result) or "", "Drift   ")]
+    return [*([heading, *rows] if rows else []), *_wrapped(facts.drift_caution(result), label="Drift   ")]
 
 
 def _substitutes(result: Result) -> list[str]:
     rows = [row for row in facts.feature_rows(result) if row.substitutes]
-    lines = [
-        line
-        for row in rows[:_MOST_REPLACEABLE]
-        for line in _wrapped(f"{row.label}: {listing(row.substitutes, _MOST_SUBSTITUTES)}")
-    ]
+    texts = [f"{row.label}: {listing(row.substitutes, _MOST_SUBSTITUTES)}" for row in rows]
+    lines = _wrapped(*texts[:_MOST_REPLACEABLE])
     lines += [f"  and for {len(rows) - _MOST_REPLACEABLE} more: see --json"] * (len(rows) > _MOST_REPLACEABLE)
     return ["Columns that would do as well in a feature's place:", *lines] if rows else []
 
@@ -125,19 +120,15 @@ def _front(result: Result) -> list[str]:
     if len(points) < 2 or not result.selected:
         return []
     step = -(-len(points) // _MOST_SIZES)
-    best = max(points, key=lambda point: point.score)
-    shown = [
-        point
-        for place, point in enumerate(points)
-        if place % step == 0 or point.size in (result.size, best.size)
-    ]
+    sizes = {result.size, max(points, key=lambda point: point.score).size}
+    shown = [point for place, point in enumerate(points) if place % step == 0 or point.size in sizes]
     rows = [
         f"  {point.size:>8,}  {shown_score(point.score, result.scoring):>9}"
         + ("" if point.cost is None else f"  {'cost ' + words.number(point.cost):>14}")
         + "  <- selected" * (point.size == result.size)
         for point in shown
     ]
-    return ["Best search score at each size:", *rows, *_wrapped(facts.size_aside(result) or "")]
+    return ["Best search score at each size:", *rows, *_wrapped(facts.size_aside(result))]
 
 
 def _stages(result: Result) -> list[str]:
@@ -150,10 +141,10 @@ def _stages(result: Result) -> list[str]:
 
 
 def _method(result: Result) -> list[str]:
-    lines = [line for label, text in facts.method(result).items() for line in _wrapped(text, f"{label:<8}")]
+    lines = [line for key, text in facts.method(result).items() for line in _wrapped(text, label=f"{key:<8}")]
     return lines + ([f"{'Plan':<8}{command_line(result.plan)}"] if result.plan else [])
 
 
 def _notes(result: Result) -> list[str]:
     notes = [f"Set aside {listing(names)}: {reason}." for reason, names in facts.set_aside(result).items()]
-    return [line for note in [*notes, *facts.notes(result)] for line in _wrapped(note, "Note    ")]
+    return _wrapped(*notes, *facts.notes(result), label="Note    ")

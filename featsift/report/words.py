@@ -1,6 +1,7 @@
 """The phrases that the terminal and the HTML report share."""
 
 import math
+from typing import NamedTuple
 
 from featsift.errors import listing
 from featsift.store.result import HeldOut, Period, Result
@@ -34,6 +35,26 @@ _STOP_REASONS = {
     "interrupted": "was interrupted",
 }
 STABILITY_SCALE = "1: every fold chose the same; 0: no more alike than random subsets"
+
+
+class TaskWords(NamedTuple):
+    name: str
+    goal: str = "predict {target}"
+    outcome: str = "the prediction"  # what a positive coefficient raises
+    linear_model: str = "least squares"  # what the model "linear" is
+    pair: str = ""  # how to name a target that is made of two columns
+
+
+TASKS = {
+    "classes": TaskWords(
+        "classification {classes}",
+        outcome="each class's score",
+        linear_model="L2-penalised logistic regression on standardised features",
+    ),
+    "regression": TaskWords("regression"),
+    "survival": TaskWords("time to an event, with censoring", outcome="the hazard", pair="{!r} until {!r}"),
+    "unsupervised": TaskWords("no target", goal="model the features"),
+}
 
 
 def scoring_label(scoring: str) -> str:
@@ -85,7 +106,7 @@ def signed(gain: float) -> str:
     return "+" * (gain > 0) + (f"{gain:.4f}" if 1e-3 <= abs(gain) < 1 else shown_score(gain, ""))
 
 
-def evidence(held_out: HeldOut) -> str:
+def held_out_basis(held_out: HeldOut) -> str:
     """What a held-out score rests on."""
     folds = counted(len(held_out.fold_scores), "outer fold")
     if held_out.pooled:
@@ -111,7 +132,7 @@ def outcome_phrase(result: Result) -> str:
     """What a positive coefficient raises."""
     if result.positive_class is not None:
         return f"the chance of {result.positive_class!r}"
-    return {"survival": "the hazard", "classes": "each class's score"}.get(result.task, "the prediction")
+    return TASKS[result.task].outcome
 
 
 def none_passed(result: Result) -> str:
@@ -134,15 +155,18 @@ def is_cut_short(result: Result) -> bool:
     return result.stop_reason in ("max_evals", "max_time", "interrupted")
 
 
+def is_guess(result: Result) -> bool:
+    """Whether features were selected although no signal was found."""
+    return result.signal is False and bool(set(result.selected) - set(result.included))
+
+
 def size_reason(result: Result) -> str:
     rule = result.size_rule
     if rule == "fdr":
         included = "the included ones and " if result.included else ""
         return f"{included}those that pass {_rate(result)}"
     if rule == "evidence" and result.signal is False:
-        return (
-            "only the included ones" if set(result.selected) == set(result.included) else "only a best guess"
-        )
+        return "only a best guess" if is_guess(result) else "only the included ones"
     if is_cut_short(result) and rule == "one_standard_error" and len(result.front) == 1:
         return "the only size that was scored before the search stopped"
     return _SIZE_RULES[rule]
@@ -152,27 +176,21 @@ def stop_phrase(result: Result) -> str:
     return _STOP_REASONS[result.stop_reason]
 
 
-def target_phrase(result: Result) -> str:
-    """Several targets are stored joined by commas, and there may be hundreds."""
-    if not result.target:
-        return "the target"
+def paired_target(result: Result) -> str:
+    """Such as 'time' until 'death'; empty for a target that is no such pair."""
     names = result.target.split(", ")
-    if result.task == "survival" and len(names) == 2:
-        return f"{names[0]!r} until {names[1]!r}"
-    return listing(names, _MOST_TARGETS) if len(names) > _MOST_TARGETS else repr(result.target)
+    return TASKS[result.task].pair.format(*names) if len(names) == 2 else ""
 
 
 def goal(result: Result) -> str:
-    return "model the features" if result.task == "unsupervised" else f"predict {target_phrase(result)}"
+    names = result.target.split(", ")  # there may be hundreds
+    target = listing(names, _MOST_TARGETS) if len(names) > _MOST_TARGETS else repr(result.target)
+    target = paired_target(result) or target
+    return TASKS[result.task].goal.format(target=target if result.target else "the target")
 
 
 def task_phrase(result: Result) -> str:
-    if result.task == "unsupervised":
-        return "no target"
+    classes = f"into {len(result.classes)} classes" if result.classes else "of several targets"
     if result.positive_class is not None:
-        return f"classification into two classes, with {result.positive_class!r} as the positive one"
-    if result.task == "classes":
-        return "classification " + (
-            f"into {len(result.classes)} classes" if result.classes else "of several targets"
-        )
-    return "time to an event, with censoring" if result.task == "survival" else "regression"
+        classes = f"into two classes, with {result.positive_class!r} as the positive one"
+    return TASKS[result.task].name.format(classes=classes)

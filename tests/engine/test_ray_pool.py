@@ -174,7 +174,7 @@ def test_only_a_crash_is_held_against_the_task(error, vmstat, cause, tmp_path, m
     monkeypatch.setattr(ray_nodes, "_VMSTAT", tmp_path / "vmstat")
     monkeypatch.setattr(ray, "remote", lambda **_: lambda probe: SimpleNamespace(remote=lambda: probe))
     monkeypatch.setattr(ray, "get", get)
-    node = ray_nodes.Node(ray.NodeID.from_random().hex(), "node-7", "ours", oom_kills=3)
+    node = ray_nodes.NodeInfo(ray.NodeID.from_random().hex(), "node-7", "ours", oom_kills=3)
     assert type(ray_nodes.cause_of_death(error, node, 1.0)) is cause
 
 

@@ -14,6 +14,8 @@ from typer.testing import CliRunner
 
 from featsift.cli.table_options import table_options
 from featsift.errors import InputError
+from featsift.io.features import Features
+from featsift.io.readers.formats import read
 from featsift.io.source import TableSource
 from featsift.io.table import load_features, load_table
 from tests.io.files import load, mixed_frame, refusal, write
@@ -147,3 +149,11 @@ def test_dropping_rows_and_columns_in_place(tmp_path, monkeypatch, rows, columns
     excluded = [f"c{column}" for column in columns]
     expected = frame.drop(index=list(rows), columns=excluded).reset_index(drop=True)
     pd.testing.assert_frame_equal(load(tmp_path / "t.parquet", exclude=excluded).data.X, expected)
+
+
+def test_text_between_the_numbers_does_not_copy_them(tmp_path):
+    source = TableSource(str(write(tmp_path, mixed_frame().to_csv(index=False))))
+    raw = read(source, [])
+    X = Features(raw, dict.fromkeys(raw.names), source).matrix()
+    assert list(X) == list(mixed_frame())
+    assert all(np.shares_memory(X[name].to_numpy(), raw.block) for name in ("1100.0", "income", "age"))

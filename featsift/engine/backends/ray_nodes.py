@@ -16,14 +16,14 @@ _VMSTAT = "/proc/vmstat"
 _PROBE_SECONDS = 30.0
 
 
-class Node(NamedTuple):
+class NodeInfo(NamedTuple):
     id: str
     name: str
     release: str
     oom_kills: int  # by the kernel, until the actor started
 
 
-def _questions() -> tuple:
+def _remote_functions() -> tuple:
     """Local functions travel by value, so they run whichever featsift a node has."""
     vmstat = Path(_VMSTAT)
 
@@ -47,26 +47,26 @@ def _questions() -> tuple:
 
 
 def own_release() -> str:
-    return _questions()[1]()
+    return _remote_functions()[1]()
 
 
 def describe(actor: ray.actor.ActorHandle) -> ray.ObjectRef:
-    """The fields of its Node."""
-    return actor.__ray_call__.remote(_questions()[2])
+    """Asks an actor for the fields of its node's NodeInfo."""
+    return actor.__ray_call__.remote(_remote_functions()[2])
 
 
 def is_memory_kill(error: BaseException) -> bool:
     return isinstance(error, ray.exceptions.OutOfMemoryError) or "running low on memory" in str(error)
 
 
-def cause_of_death(error: BaseException, node: Node, seconds: float) -> Exception:
+def cause_of_death(error: BaseException, node: NodeInfo, seconds: float) -> Exception:
     """Only a WorkerLost may be the task's own doing. This waits for the node's answer."""
     if is_memory_kill(error):
         return Shortage(MEMORY, f"Ray's memory monitor killed a worker on {node.name}")
     # To Ray, a kill by the kernel looks like any crash.
     there = NodeAffinitySchedulingStrategy(node.id, soft=False)
     try:
-        probe = ray.remote(num_cpus=0, scheduling_strategy=there)(_questions()[0]).remote()  # type: ignore[call-overload]
+        probe = ray.remote(num_cpus=0, scheduling_strategy=there)(_remote_functions()[0]).remote()  # type: ignore[call-overload]
         oom_kills = ray.get(probe, timeout=_PROBE_SECONDS)
     except Exception:  # Ray has many ways to say that a node is gone
         return NodeLost()

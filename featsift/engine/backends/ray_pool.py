@@ -41,7 +41,7 @@ class _Actor(Worker):
 
 
 @dataclass(eq=False)
-class _Entry:
+class _Submission:
     task: Task
     future: Future[Any]
     affinity: Hashable
@@ -52,13 +52,13 @@ class _Entry:
 
 
 @dataclass(eq=False)
-class _Slot:
+class _ActorState:
     actor: Any
-    node: ray_nodes.Node | None = None
+    node: ray_nodes.NodeInfo | None = None
     has_worked: bool = False
     stalled: bool = False  # its tasks were late, and went to others as well
     suspect: bool = False  # it has not answered since another actor died
-    running: list[_Entry] = field(default_factory=list)
+    running: list[_Submission] = field(default_factory=list)
 
     @property
     def ready(self) -> bool:
@@ -79,9 +79,9 @@ class RayPool:
         self._release = None if private else ray_nodes.own_release()
         self._wants: dict[int, tuple[float, int]] = {}  # by thread: when, and how many
         self._demands: deque[tuple[float, int]] = deque()
-        self._slots: list[_Slot] = []
-        self._queue: deque[_Entry] = deque()
-        self._owners: dict[Hashable, _Slot] = {}
+        self._slots: list[_ActorState] = []
+        self._queue: deque[_Submission] = deque()
+        self._owners: dict[Hashable, _ActorState] = {}
         self._events: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._failed_starts = 0
         self._fault: Exception | None = None
@@ -105,7 +105,7 @@ class RayPool:
         return ray_store.derive(function, *inputs)
 
     def submit(self, task: Task, affinity: Hashable = None, expected: float | None = None) -> Future[Any]:
-        entry = _Entry(task, Future(), affinity, expected)
+        entry = _Submission(task, Future(), affinity, expected)
         self._events.put(partial(self._queue.append, entry))
         return entry.future
 
@@ -120,7 +120,7 @@ class RayPool:
         while True:
             try:
                 if not self._fault and time.monotonic() - resized > _RESIZE_SECONDS:
-                    self._drop_busy_in_vain()
+                    self._replace_cancelled_actors()
                     self._resize()
                     self._reissue_slow_tasks()
                     resized = time.monotonic()
@@ -142,7 +142,7 @@ class RayPool:
     def _resize(self) -> None:
         count = self._n_actors if self._private and self._n_actors else self._actors_needed()
         while len(self._slots) < count:
-            slot = _Slot(self._actor_class.remote())
+            slot = _ActorState(self._actor_class.remote())
             self._slots.append(slot)
             self._when_done(ray_nodes.describe(slot.actor), partial(self._on_ready, slot))
         idle = sorted((slot for slot in self._slots if not slot.running), key=lambda slot: slot.ready)
@@ -150,7 +150,7 @@ class RayPool:
             self._drop(slot)
 
     def _actors_needed(self) -> int:
-        """The most that the work could use at any time of late."""
+        """The most actors that the work could have used at any moment of the last `_IDLE_SECONDS`."""
         now, cpus = time.monotonic(), int(ray.cluster_resources().get("CPU", 0))
         entries = [*self._queue, *(entry for slot in self._slots for entry in slot.running)]
         at_hand = len({entry if entry.affinity is None else entry.affinity for entry in entries})
@@ -164,7 +164,7 @@ class RayPool:
     def _when_done(self, reference: Any, handle: Callable[[Future[Any]], None]) -> None:
         reference.future().add_done_callback(lambda done: self._events.put(partial(handle, done)))
 
-    def _on_ready(self, slot: _Slot, done: Future[Any]) -> None:
+    def _on_ready(self, slot: _ActorState, done: Future[Any]) -> None:
         if slot not in self._slots:
             return
         if (error := done.exception()) is not None:
@@ -180,7 +180,7 @@ class RayPool:
                 said = str(error).strip().splitlines()[-1]
                 self._fail(f"No worker could start on the Ray cluster. {remedy} Ray said: {said}")
             return
-        node = ray_nodes.Node(*done.result())
+        node = ray_nodes.NodeInfo(*done.result())
         if self._release not in (None, node.release):
             self._fail(
                 f"The node {node.name} has featsift {node.release}, but the driver has {self._release}. Install "
@@ -193,19 +193,19 @@ class RayPool:
 
     def _rebalance(self) -> None:
         """Release some affinities, so that an actor without any gets its share."""
-        share, kept = len(self._owners) // self.size, Counter[_Slot]()
+        share, kept = len(self._owners) // self.size, Counter[_ActorState]()
         for affinity, owner in list(self._owners.items()):
             kept[owner] += 1
             if kept[owner] > max(share, 1):
                 del self._owners[affinity]
 
-    def _drop(self, slot: _Slot) -> None:
+    def _drop(self, slot: _ActorState) -> None:
         self._slots.remove(slot)
         self.size -= slot.ready
         self._evict(slot)
         ray.kill(slot.actor)
 
-    def _evict(self, slot: _Slot) -> None:
+    def _evict(self, slot: _ActorState) -> None:
         self._owners = {affinity: owner for affinity, owner in self._owners.items() if owner is not slot}
 
     def _assign(self) -> None:
@@ -224,7 +224,7 @@ class RayPool:
             else:
                 self._queue.append(entry)
 
-    def _slot_for(self, entry: _Entry, usable: list[_Slot]) -> _Slot | None:
+    def _slot_for(self, entry: _Submission, usable: list[_ActorState]) -> _ActorState | None:
         if entry.affinity is None or not usable:
             return next((slot for slot in usable if not slot.running), None)
         if entry.affinity not in self._owners:
@@ -234,7 +234,7 @@ class RayPool:
         # One task waiting behind another hides the round trip.
         return slot if slot.usable and len(slot.running) < 2 else None
 
-    def _on_result(self, slot: _Slot, entry: _Entry, done: Future[Any]) -> None:
+    def _on_result(self, slot: _ActorState, entry: _Submission, done: Future[Any]) -> None:
         error = done.exception()
         if error is not None and not isinstance(error, ray.exceptions.RayTaskError):
             self._on_death(slot, error)
@@ -249,7 +249,7 @@ class RayPool:
                 self._rebalance()
             settle(entry.future, None if error else done.result(), error and _cause(error))
 
-    def _on_death(self, slot: _Slot, error: BaseException) -> None:
+    def _on_death(self, slot: _ActorState, error: BaseException) -> None:
         """The actor or its node died, or it was killed for memory."""
         if slot not in self._slots:
             return
@@ -265,12 +265,12 @@ class RayPool:
                 report = partial(_report_death, begun, slot.node, error, time.monotonic() - begun.started)
                 threading.Thread(target=report, name="featsift-ray-death", daemon=True).start()
 
-    def _on_health_check(self, slot: _Slot, done: Future[Any]) -> None:
+    def _on_health_check(self, slot: _ActorState, done: Future[Any]) -> None:
         slot.suspect = False
         if (error := done.exception()) is not None:
             self._on_death(slot, error)
 
-    def _drop_busy_in_vain(self) -> None:
+    def _replace_cancelled_actors(self) -> None:
         """Replace the actors that hold up the queue with a task that was cancelled."""
         for slot in [one for one in self._slots if one.running and one.running[0].future.cancelled()]:
             first = slot.running[0]
@@ -291,7 +291,7 @@ class RayPool:
                 self._evict(slot)
                 for entry in slot.running:
                     entry.reissued = True
-                    self._queue.appendleft(_Entry(entry.task, entry.future, entry.affinity, None))
+                    self._queue.appendleft(_Submission(entry.task, entry.future, entry.affinity, None))
 
 
 def _cause(error: BaseException) -> BaseException:
@@ -307,6 +307,6 @@ def _cause(error: BaseException) -> BaseException:
     return error
 
 
-def _report_death(entry: _Entry, node: Any, error: BaseException, seconds: float) -> None:
+def _report_death(entry: _Submission, node: Any, error: BaseException, seconds: float) -> None:
     if not entry.future.done():
         settle(entry.future, error=ray_nodes.cause_of_death(error, node, seconds))

@@ -71,7 +71,7 @@ ray_session = _Sessions()
 
 
 @contextmanager
-def _borrowed_process(changes: dict[str, str]) -> Iterator[None]:
+def _restoring_process(changes: dict[str, str]) -> Iterator[None]:
     """Set environment variables for the children that Ray starts; then undo that, and what Ray changed."""
     environment, on_terminate, hook = dict(os.environ), signal.getsignal(signal.SIGTERM), sys.excepthook
     os.environ.update(changes)
@@ -140,7 +140,7 @@ def _start_private(n_cpus: int, ending: ExitStack) -> None:
     if store_bytes:  # each of Ray's many threads would reserve 64 MB
         changes["MALLOC_ARENA_MAX"] = "2"
     # These two are read when Ray is imported, so from then on they are set in its constants.
-    with _borrowed_process({}):
+    with _restoring_process({}):
         import ray
         from ray._private import ray_constants
 
@@ -150,7 +150,7 @@ def _start_private(n_cpus: int, ending: ExitStack) -> None:
     ending.callback(_forget_token)
     others = set(psutil.Process().children())
     for_workers = {"env_vars": {"HOME": str(Path.home()), _MARK: scratch}}
-    with _borrowed_process(changes):
+    with _restoring_process(changes):
         _forget_token()
         try:
             ray.init(
@@ -200,7 +200,7 @@ def _marked(mark: str) -> Iterator[psutil.Process]:
                 yield process
 
 
-def _knock(address: str) -> None:
+def _check_reachable(address: str) -> None:
     host, _, port = address.rpartition(":")
     if not host or not port.isdecimal() or int(port) > 65535:
         raise ValueError("it is not of the form HOST:PORT")
@@ -210,19 +210,19 @@ def _knock(address: str) -> None:
 def _leave() -> None:
     import ray
 
-    with _borrowed_process({}):
+    with _restoring_process({}):
         ray.shutdown()
 
 
 def _join(address: str, ending: ExitStack) -> None:
     # Left alone, Ray would knock at a wrong address twenty times, for many minutes.
-    with _borrowed_process({"RAY_gcs_server_port_wait_time_s": "1"}):
+    with _restoring_process({"RAY_gcs_server_port_wait_time_s": "1"}):
         import ray
 
         ending.callback(_leave)
         try:
             if address != "auto":
-                _knock(address)
+                _check_reachable(address)
             ray.init(address=address, **_QUIET)
         except ray.exceptions.AuthenticationError:
             raise InputError(

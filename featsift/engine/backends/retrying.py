@@ -28,7 +28,7 @@ def explained(shortage: Shortage, circumstance: str = "") -> RunError:
     return RunError(_ADVICE[shortage.what].format(f"{circumstance} ({shortage.detail})"))
 
 
-class _Request(Future[Any]):
+class _RetriedTask(Future[Any]):
     def __init__(self, task: Task, affinity: Hashable, expected: float | None) -> None:
         super().__init__()
         self.task, self.affinity, self.expected = task, affinity, expected
@@ -44,8 +44,8 @@ class RetryingPool:
         self.name, self._pool = pool.name, pool
         self._limit: int | None = None
         self._successes = 0
-        self._waiting: deque[_Request] = deque()
-        self._sent: set[_Request] = set()
+        self._waiting: deque[_RetriedTask] = deque()
+        self._sent: set[_RetriedTask] = set()
         self._lock = threading.Lock()
 
     @property
@@ -60,13 +60,13 @@ class RetryingPool:
         self._pool.want(n_tasks)
 
     def share(self, value: Any, ship: tuple[Any, ...] = ()) -> Shared:
-        return _patiently(partial(self._pool.share, value, ship))
+        return _with_retries(partial(self._pool.share, value, ship))
 
     def derive(self, function: Callable[..., Any], *inputs: Shared) -> Shared:
-        return _patiently(partial(self._pool.derive, function, *inputs))
+        return _with_retries(partial(self._pool.derive, function, *inputs))
 
     def submit(self, task: Task, affinity: Hashable = None, expected: float | None = None) -> Future[Any]:
-        request = _Request(task, affinity, expected)
+        request = _RetriedTask(task, affinity, expected)
         request.add_done_callback(self._on_settled)
         self._waiting.append(request)
         self._send_waiting()
@@ -87,7 +87,7 @@ class RetryingPool:
                 self._sent.add(request)
             self._send(request)
 
-    def _send(self, request: _Request) -> None:
+    def _send(self, request: _RetriedTask) -> None:
         if request.done():
             return
         request.attempt = attempt = self._pool.submit(request.task, request.affinity, request.expected)
@@ -103,7 +103,7 @@ class RetryingPool:
             self._sent.discard(request)
         self._send_waiting()
 
-    def _on_attempt(self, request: _Request, attempt: Future[Any]) -> None:
+    def _on_attempt(self, request: _RetriedTask, attempt: Future[Any]) -> None:
         if request.done():
             return
         error = attempt.exception()
@@ -123,17 +123,15 @@ class RetryingPool:
             if self._limit is not None and self._successes >= _ROUNDS_TO_RECOVER * self._limit:
                 self._limit, self._successes = (2 * self._limit if 2 * self._limit < self.size else None), 0
 
-    def _on_lost_node(self, request: _Request) -> None:
+    def _on_lost_node(self, request: _RetriedTask) -> None:
         request.lost_nodes += 1
         if request.lost_nodes < _MOST_LOST_NODES:
             self._send(request)
-            return
-        message = (
-            f"One task lost its node or its input {request.lost_nodes} times. Mend the cluster, and resume."
-        )
-        settle(request, error=RunError(message))
+        else:
+            lost = f"One task lost its node or its input {request.lost_nodes} times."
+            settle(request, error=RunError(f"{lost} Mend the cluster, and resume."))
 
-    def _on_shortage(self, request: _Request, shortage: Shortage) -> None:
+    def _on_shortage(self, request: _RetriedTask, shortage: Shortage) -> None:
         if request.limit != 1:
             with self._lock:
                 if request.limit == self._limit:  # tasks that fail together halve it once
@@ -151,7 +149,7 @@ class RetryingPool:
             settle(request, error=explained(shortage, " again and again, even with one task at a time"))
 
 
-def _patiently(work: Callable[[], Shared]) -> Shared:
+def _with_retries(work: Callable[[], Shared]) -> Shared:
     """For work on the driver. A last failure is explained as the back end closes."""
     for pause in PAUSE_SECONDS:
         try:
