@@ -116,7 +116,8 @@ class Features:
     def matrix(self) -> Matrix:
         """A frame; or CSC, if the file was sparse and every column holds numbers."""
         block, singles = self.block, {name: typed.values for name, typed in self.typed.items()}
-        order = pd.Index([*self.block_names, *singles]).get_indexer(self.names)
+        place = {name: at for at, name in enumerate([*self.block_names, *singles])}
+        order = [place[name] for name in self.names]
         if sparse.issparse(block):
             if all(typed.kind == "number" for typed in self.typed.values()):
                 more = [sparse.csc_matrix(values[:, None]) for values in singles.values()]
@@ -125,8 +126,10 @@ class Features:
             block = block.toarray(order="F")
         # Without copy-on-write, which is always on from pandas 3, these steps would copy the block.
         with pd.option_context("mode.copy_on_write", True) if _IS_PANDAS_2 else nullcontext():
-            parts = [pd.DataFrame(block, columns=self.block_names, copy=False), pd.DataFrame(singles)]
-            return pd.concat(parts, axis=1).take(order, axis=1).set_axis(self.names, axis=1)
+            parts = [pd.DataFrame(block, copy=False), pd.DataFrame(singles)]
+            return (
+                pd.concat(parts, axis=1, ignore_index=True).take(order, axis=1).set_axis(self.names, axis=1)
+            )
 
 
 def _blank_out(block: Any, missing: np.ndarray) -> None:
