@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from featsift.assessment.periods import period_numbers
+from featsift.data.bins import dense_bins
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.data.matrix import take_columns, take_rows
@@ -16,7 +17,7 @@ LEAST_INDEX = 0.1  # the usual threshold of the population stability index
 _FALSE_ALARMS = 0.01  # the chance of any flag on steady columns
 _MOST_PERIODS = 12
 _MOST_BINS, _ROWS_A_CELL = 10, 10
-_MOST_LEVELS = 20
+_MOST_LEVELS = 20  # rarer ones share a bin
 _MOST_ROWS = 100_000
 
 
@@ -40,7 +41,7 @@ def drifting(data: Dataset, columns: np.ndarray, seed: int) -> dict[str, float]:
     repeats = 1.0 if data.groups is None else _rows_a_group(pd.factorize(data.groups[rows])[0], period)
     found = {}
     for place, column in enumerate(columns):
-        bins = _bins(encoding.values(np.array([place]))[0], encoding.categorical[place], n_bins)
+        bins = np.minimum(dense_bins(encoding, np.array([place]), n_bins)[0], _MOST_LEVELS)
         width = int(bins.max()) + 1
         counts = np.bincount(period * width + bins, minlength=count * width).reshape(count, width)
         index, statistic, freedom = _compare(earlier @ counts, later @ counts)
@@ -57,18 +58,6 @@ def _rows_a_group(group: np.ndarray, period: np.ndarray) -> float:
     # A group that spans all periods is on both sides of every comparison, so only its rows in one count.
     together = np.where(periods[group] > period.max(), 0, np.bincount(group)[group])
     return float(max((sizes**2).sum() / len(group), together.mean()))
-
-
-def _bins(values: np.ndarray, categorical: bool, count: int) -> np.ndarray:
-    """Missing values have a bin, as have the commonest levels, or each value of a column that has few."""
-    present, bins = ~np.isnan(values), np.zeros(len(values), dtype=np.int64)
-    distinct, codes, sizes = np.unique(values[present], return_inverse=True, return_counts=True)
-    if categorical or len(distinct) <= count:
-        of_value = np.minimum(np.argsort(np.argsort(-sizes, kind="stable")), _MOST_LEVELS)
-    else:
-        of_value = (2 * sizes.cumsum() - sizes) * count // (2 * sizes.sum())
-    bins[present] = 1 + of_value[codes]
-    return bins
 
 
 def _compare(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -48,9 +48,8 @@ def leaking_columns(data: Dataset) -> list[str]:
     else:  # a column that is almost perfect stands out on a few rows of each class
         few = even_rows(strata, np.arange(len(rows)), _SCREENED_ROWS * (strata.max() + 1), 0)
         association = _dense_association(Encoding(take_rows(X, few)), signals[few])
-    suspects = np.union1d(
-        np.argsort(-association, kind="stable")[:SHORTLIST], np.flatnonzero(encoding.categorical)
-    )
+    closest = np.argsort(-association, kind="stable")[:SHORTLIST]
+    suspects = np.union1d(closest, np.flatnonzero(encoding.categorical))
     log_alpha = np.log(ALPHA / data.n_features)
     return [
         data.names[at]

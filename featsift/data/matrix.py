@@ -89,6 +89,10 @@ def take_rows(X: Matrix, rows: np.ndarray) -> Matrix:
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
 
+def dense(X: Matrix) -> Matrix:
+    return X.toarray() if sparse.issparse(X) else X
+
+
 def column_chunks(n_rows: int, n_columns: int) -> Iterator[slice]:
     """Runs of columns that are small enough to copy."""
     step = max(CELLS_AT_ONCE // max(n_rows, 1), 1)

@@ -12,7 +12,7 @@ _EVERYDAY = [
     Entry("anova", "univariate:Anova", "F statistic of each feature alone; the fastest first cut"),
     Entry("mrmr", "mrmr:MRMR", "Relevant features that do not repeat each other"),
     Entry("relieff", "relieff:ReliefF", "Contrast with nearest neighbours; sees interactions"),
-    Entry("information-gain", "information_gain:InformationGain", "Bits that a binned feature gives"),
+    Entry("information-gain", "univariate:InformationGain", "Bits that a binned feature gives"),
     Entry("correlation", "univariate:Correlation", "Absolute Pearson correlation with the target"),
     Entry("variance", "univariate:Variance", "Spread of each feature; ignores the target"),
     Entry("cfs", "cfs:CFS", "Correlation-based subset search; chooses its own size"),

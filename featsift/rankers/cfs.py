@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import Field
 from scipy.stats import entropy
 
+from featsift.data.bins import MOST_BINS, BinnedBlock, binned_block, mdl_block
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
-from featsift.data.sampling import codes_of
-from featsift.rankers.bins import MOST_BINS, BinnedBlock, binned_block, mdl_block
 from featsift.rankers.blocks import feature_blocks, per_feature
 from featsift.rankers.linear import LinearTable, correlation, freedom_of
 from featsift.rankers.protocol import Context, RankMethod, Scores, scores_from_order
+from featsift.rankers.univariate import mutual_information
 
 LEAST_GAIN = 1e-6  # above the rounding of float32 correlations, so that a duplicate gains nothing
 
@@ -55,9 +55,8 @@ def best_first(
             features = (*members, feature)
             if (key := tuple(sorted(features))) not in seen:
                 seen.add(key)
-                children.append(
-                    _Subset(merits[feature], features, subset.redundancy + overlaps[feature], overlaps)
-                )
+                redundancy = subset.redundancy + overlaps[feature]
+                children.append(_Subset(merits[feature], features, redundancy, overlaps))
         if children and children[0].merit > best.merit + LEAST_GAIN:
             best, failures = children[0], 0
         else:
@@ -72,7 +71,7 @@ def _binned(data: Dataset, n_bins: int | None, context: Context) -> tuple[list[B
     if n_bins:
         blocks = context.map(lambda part: binned_block(encoding, part, n_bins), feature_blocks(encoding))
         return list(blocks), savings
-    labels, weights = codes_of(data.y), data.row_shares * data.n_rows
+    labels, weights = data.strata, data.row_shares * data.n_rows
 
     def cut(features: np.ndarray) -> BinnedBlock:
         block, savings[features] = mdl_block(encoding, features, labels, weights)
@@ -91,8 +90,8 @@ def _symmetric_uncertainties(
         other_entropy = entropy(other_shares, base=2)
 
         def measure(block: BinnedBlock) -> np.ndarray:
-            information, own_entropy = block.information(other, shares, other_shares)
-            return 2 * information / np.where(information > 0, own_entropy + other_entropy, 1)
+            shared, own_entropy = mutual_information(block, other, shares, other_shares)
+            return 2 * shared / np.where(shared > 0, own_entropy + other_entropy, 1)
 
         return per_feature(measure, blocks, context)
 
@@ -100,7 +99,7 @@ def _symmetric_uncertainties(
         block = next(block for block in blocks if feature in block.features)
         return with_codes(block.column(int(np.searchsorted(block.features, feature)), data.n_rows))
 
-    return with_codes(codes_of(data.y)), with_feature
+    return with_codes(data.strata), with_feature
 
 
 class CFS(RankMethod):

@@ -1,5 +1,7 @@
 """Orthogonal forward regression, stopped by random probes (Stoppiglia et al. 2003)."""
 
+from functools import partial
+
 import numpy as np
 from pydantic import Field
 from scipy.special import betainc
@@ -8,82 +10,63 @@ from featsift.data.dataset import Dataset
 from featsift.rankers.blocks import per_feature
 from featsift.rankers.linear import CategoryBlock, Levels, LinearBlock, LinearTable, freedom_of
 from featsift.rankers.protocol import MOST_CLASSES, Context, RankMethod, Scores, scores_from_order
+from featsift.stats.least_squares import NEGLIGIBLE, GrowingFit
 
-NOTHING_LEFT = 1e-10  # of a squared length: the rest is rounding
 FLOAT64_CELLS = 2**26  # a larger table is held as float32, though every sum is still float64
 
 
-class _Regression:
-    """The features' and the target's parts outside the span of the chosen features.
-
-    The table is never rewritten: a step costs one product with the new direction, and sparse stays sparse.
-    """
+class _Regression(GrowingFit):
+    """A step costs one product of the table with the new direction, and sparse stays sparse."""
 
     def __init__(self, data: Dataset, context: Context) -> None:
         small = data.n_rows * data.n_features <= FLOAT64_CELLS
         self.table = LinearTable(data, context, np.float64 if small else np.float32)
-        self._context = context
-        target = self.table.target
+        self._context, self._relative_weights = context, data.row_shares * data.n_rows
+        self.freedom, target = data.n_rows - 1, self.table.target
         if isinstance(target, Levels):
             means = np.outer(np.sqrt(target.shares), np.sqrt(data.row_shares))
-            self._residuals = target.indicators().T.toarray() - means
-        else:
-            self._residuals = np.array([target])
-        self._products = np.array([self._inner(residual) for residual in self._residuals])
-        self._left = np.ones(data.n_features)  # squared lengths
-        self._basis: list[np.ndarray] = []
-        self._relative_weights = data.row_shares * data.n_rows
-        self.freedom = data.n_rows - 1
+            target = target.indicators().T.toarray() - means
+        super().__init__(self._inner_products, np.atleast_2d(target), NEGLIGIBLE)
 
-    def _inner(self, vector: np.ndarray) -> np.ndarray:
-        def inner(block: LinearBlock) -> np.ndarray:
-            return np.zeros(1) if isinstance(block, CategoryBlock) else block.inner(vector)
-
-        return per_feature(inner, self.table.blocks, self._context)
+    def _inner_products(self, vectors: np.ndarray) -> np.ndarray:
+        products = np.empty((len(vectors), len(self.table.freedom)))
+        for row, vector in zip(products, np.ascontiguousarray(vectors), strict=True):
+            row[:] = per_feature(partial(_inner, vector), self.table.blocks, self._context)
+        return products.T
 
     def squared_cosines(self) -> np.ndarray:
         """The share of the residual that each feature would explain."""
-        unexplained = (self._residuals**2).sum()
-        if unexplained < NOTHING_LEFT**2:
-            return np.zeros(len(self._left))
-        gains = (self._products**2).sum(axis=0)
+        unexplained = (self.residuals**2).sum()
+        if unexplained < NEGLIGIBLE**2:
+            return np.zeros(len(self.left))
+        gains = (self.products**2).sum(axis=1)
         for block in self.table.blocks:
             if isinstance(block, CategoryBlock):
-                gains[block.features] = sum(block.explained(residual) for residual in self._residuals)
-        usable = (self._left > NOTHING_LEFT) & (self.table.freedom < self.freedom)
-        return np.minimum(gains / np.where(usable, self._left, np.inf) / unexplained, 1)
+                gains[block.features] = sum(block.explained(residual) for residual in self.residuals)
+        usable = (self.left > NEGLIGIBLE) & (self.table.freedom < self.freedom)
+        return np.minimum(gains / np.where(usable, self.left, np.inf) / unexplained, 1)
 
     def probe_advantage(self) -> float:
         """How many times larger a random column's squared cosine is, on average, than with equal weights."""
-        squares = (self._residuals**2).sum(axis=0)
+        squares = (self.residuals**2).sum(axis=0)
         return float(self._relative_weights @ squares / squares.sum()) if squares.any() else 1.0
 
-    def add(self, feature: int) -> bool:
+    def add_feature(self, feature: int) -> bool:
         """Project the feature out of everything. False if the chosen features already span it."""
-        self._left[feature] = 0.0
         variable = self.table.variable(feature)
         if isinstance(variable, Levels):
             # The residuals' level means: one direction a target, however many levels there are.
-            vectors = [variable.project(row)[variable.codes] * variable.loadings for row in self._residuals]
+            vectors = [variable.project(row)[variable.codes] * variable.loadings for row in self.residuals]
         else:
-            vectors = [variable.astype(np.float64)]
-        added = [self._project_out(vector) for vector in vectors]
-        self.freedom -= freedom_of(variable) * any(added)
-        return any(added)
+            vectors = [variable]
+        added = bool(self.add(np.array(vectors, dtype=np.float64)).size)
+        self.left[feature] = 0.0
+        self.freedom -= freedom_of(variable) * added
+        return added
 
-    def _project_out(self, vector: np.ndarray) -> bool:
-        before = vector @ vector
-        for direction in self._basis * 2:  # the second pass removes what rounding left
-            vector -= (direction @ vector) * direction
-        if vector @ vector <= NOTHING_LEFT * before:
-            return False
-        vector /= np.linalg.norm(vector)
-        self._basis.append(vector)
-        features, targets = self._inner(vector), self._residuals @ vector
-        self._left -= features**2
-        self._products -= np.outer(targets, features)
-        self._residuals -= np.outer(targets, vector)
-        return True
+
+def _inner(vector: np.ndarray, block: LinearBlock) -> np.ndarray:
+    return np.zeros(1) if isinstance(block, CategoryBlock) else block @ vector
 
 
 class GramSchmidt(RankMethod):
@@ -111,7 +94,7 @@ class GramSchmidt(RankMethod):
             cosines = regression.squared_cosines()
             # Mean squares, so that a category gains nothing from merely having many levels.
             spare = np.maximum(regression.freedom - freedom, 1)
-            merits = cosines / freedom * spare / np.maximum(1 - cosines, NOTHING_LEFT)
+            merits = cosines / freedom * spare / np.maximum(1 - cosines, NEGLIGIBLE)
             best = int(merits.argmax())
             effective = max((spare[best] + freedom[best]) / regression.probe_advantage() - freedom[best], 1)
             beats_one = betainc(freedom[best] * targets / 2, effective * targets / 2, cosines[best])
@@ -119,6 +102,6 @@ class GramSchmidt(RankMethod):
             enough = len(order) >= (context.wanted or self.depth)
             if merits[best] == 0 or enough or not (ahead_of_probes or context.wanted):
                 return Scores(scores_from_order(order, merits), kept if n_probes else None)
-            if regression.add(best):
+            if regression.add_feature(best):
                 order.append(best)
                 kept[best] = ahead_of_probes

@@ -10,48 +10,14 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from featsift.data.dataset import Dataset
+from featsift.data.design import EPSILON, SparseColumns, standardise, standardised
 from featsift.data.encoding import Encoding
 from featsift.data.sampling import codes_of
 from featsift.kernels.jit import kernel, vector_kernel
 from featsift.rankers.blocks import feature_blocks, per_feature
 from featsift.rankers.protocol import Context
-
-EPSILON = np.finfo(np.float64).eps
-
-
-@vector_kernel
-def standardise(columns: np.ndarray, shares: np.ndarray, roots: np.ndarray) -> np.ndarray:
-    """In place: centre each column, multiply by `roots` and scale to length 1. Returns the variances."""
-    variances = np.zeros(len(columns))
-    for j in range(len(columns)):
-        column = columns[j]
-        origin = 0.0  # a value of the column, so that a constant one centres to exactly zero
-        for value in column:
-            if value == value:
-                origin = value
-                break
-        total = present = 0.0
-        for i in range(len(column)):
-            known = column[i] == column[i]
-            share = shares[i]
-            total += share * (column[i] - origin if known else 0.0)
-            present += share if known else 0.0
-        mean = origin + total / present
-        squares = 0.0
-        for i in range(len(column)):
-            centred = (column[i] - mean) * roots[i]
-            centred = centred if centred == centred else 0.0
-            column[i] = centred
-            squares += centred * centred
-        if squares > 0:
-            variances[j] = squares / present
-            scale = 1 / np.sqrt(squares)
-            for i in range(len(column)):
-                column[i] *= scale
-    return variances
 
 
 @vector_kernel
@@ -118,48 +84,30 @@ class DenseBlock:
         self.variances = standardise(values, shares, np.sqrt(shares))
         self.columns = values
 
-    def variable(self, place: int) -> np.ndarray:
+    def __getitem__(self, place: int) -> np.ndarray:
         return self.columns[place]
 
-    def inner(self, vector: np.ndarray) -> np.ndarray:
+    def __matmul__(self, vector: np.ndarray) -> np.ndarray:
         return _inner_products(self.columns, vector)
 
     def explained(self, other: Variable) -> np.ndarray:
         if isinstance(other, Levels):
             return _between_levels(self.columns, other.codes, other.loadings, len(other.shares))
-        return self.inner(other) ** 2
+        return (self @ other) ** 2
 
 
-class SparseBlock:
-    """Centred only in the algebra, so that zeros stay zeros."""
-
+class SparseBlock(SparseColumns):
     freedom = 1
 
     def __init__(self, features: np.ndarray, X: sparse.csc_array, shares: np.ndarray) -> None:
+        super().__init__(X, shares)
         self.features = features
-        self._roots = np.sqrt(shares)
-        X = sparse.csc_array(X, dtype=np.float64, copy=True)
-        means, variances = map(np.nan_to_num, mean_variance_axis(X, axis=0, weights=shares))
-        self.variances = np.where(variances > (len(shares) * EPSILON * means) ** 2, variances, 0.0)
-        owners = np.repeat(np.arange(len(features)), np.diff(X.indptr))
-        missing = np.isnan(X.data)
-        X.data[missing] = means[owners[missing]]
-        present = 1 - np.bincount(owners[missing], shares[X.indices[missing]], minlength=len(features))
-        scales = 1 / np.sqrt(np.where(self.variances > 0, self.variances * present, np.inf))
-        X.data *= scales[owners] * self._roots[X.indices]
-        self._columns, self._means = X.T, means * scales
-
-    def variable(self, place: int) -> np.ndarray:
-        return self._columns[[place]].toarray()[0] - self._means[place] * self._roots
-
-    def inner(self, vector: np.ndarray) -> np.ndarray:
-        return self._columns @ vector - self._means * (self._roots @ vector)
 
     def explained(self, other: Variable) -> np.ndarray:
         if isinstance(other, Levels):
-            sums = self._columns @ other.indicators()
+            sums = self._uncentred @ other.indicators()
             return np.maximum(sums.power(2).sum(axis=1) - self._means**2, 0)
-        return self.inner(other) ** 2
+        return (self @ other) ** 2
 
 
 class CategoryBlock:
@@ -171,7 +119,7 @@ class CategoryBlock:
         self.freedom = freedom_of(self.levels)
         self.variances = np.array([1 - (self.levels.shares**2).sum() if self.freedom else 0.0])
 
-    def variable(self, place: int) -> Levels:
+    def __getitem__(self, place: int) -> Levels:
         return self.levels
 
     def explained(self, other: Variable) -> np.ndarray:
@@ -195,13 +143,9 @@ def linear_block(encoding: Encoding, features: np.ndarray, shares: np.ndarray) -
 
 
 def target_variable(data: Dataset, shares: np.ndarray) -> Variable:
-    values = data.y
-    if data.task == "classes":
-        levels = Levels.of(data.y, shares)
-        if freedom_of(levels) > 1:
-            return levels
-        values = levels.codes  # two classes as 0 and 1 are quicker
-    return DenseBlock(np.zeros(1), np.array([values], dtype=np.float64), shares).variable(0)
+    """One vector wherever one contrast says it all, as for two classes, since that is quicker."""
+    levels = Levels.of(data.strata, shares) if data.strata.max() > 1 else None
+    return levels or standardised(np.array(data.target.contrasts().T), shares)[0]
 
 
 def f_statistic(explained: np.ndarray, freedom: Freedom, other: Freedom, n_rows: int) -> np.ndarray:
@@ -252,7 +196,7 @@ class LinearTable:
 
     def variable(self, feature: int) -> Variable:
         block = self.blocks[self._homes[feature]]
-        return block.variable(int(np.searchsorted(block.features, feature)))
+        return block[int(np.searchsorted(block.features, feature))]
 
     def correlations(self, feature: int) -> np.ndarray:
         """Of every feature with this one."""
@@ -260,10 +204,6 @@ class LinearTable:
         explained = per_feature(lambda block: block.explained(other), self.blocks, self._context)
         if not self.categorical.any():
             return np.sqrt(explained)
-        own = freedom_of(other)
         # The correction for chance belongs to whichever of the two has more levels.
-        return np.where(
-            self.freedom >= own,
-            correlation(explained, self.freedom, own, self._n_rows),
-            correlation(explained, own, self.freedom, self._n_rows),
-        )
+        more, fewer = np.maximum(self.freedom, freedom_of(other)), np.minimum(self.freedom, freedom_of(other))
+        return correlation(explained, more, fewer, self._n_rows)

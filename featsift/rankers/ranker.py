@@ -21,10 +21,9 @@ from featsift.errors import InputError, listing
 from featsift.method_settings import MethodSettings, is_count
 from featsift.models.adapters.estimators import weight_keyword
 from featsift.native_threads import n_workers
-from featsift.rankers import RANKERS, size_models, sizes
+from featsift.rankers import RANKERS, sizes
+from featsift.rankers.blocks import workers
 from featsift.rankers.protocol import Context, RankMethod, Scores
-from featsift.rankers.survival import predict_by_cox
-from featsift.rankers.threads import workers
 
 
 class Ranker(SelectorMixin, MethodSettings):
@@ -96,9 +95,8 @@ class Ranker(SelectorMixin, MethodSettings):
         task = self.task
         if task is None and self.estimator is not None:
             task = "classes" if is_classifier(self.estimator) else "regression"
-        return self.fit_dataset(
-            make_dataset(X, y, task=task, groups=groups, weights=sample_weight, time=time)
-        )
+        data = make_dataset(X, y, task=task, groups=groups, weights=sample_weight, time=time)
+        return self.fit_dataset(data)
 
     def check_dataset(self, data: Dataset) -> None:
         """Raise the InputError that `fit_dataset` would raise before it starts to rank."""
@@ -197,12 +195,12 @@ class Ranker(SelectorMixin, MethodSettings):
         if data.n_features == 1:
             return 1
         if self.estimator is None:
-            predict = predict_by_cox if data.task == "survival" else size_models.predict_by_neighbours
-            curve = sizes.prefix_losses(rule, data, rank, predict, context, size_models.NEIGHBOUR_ROWS)
+            predict = sizes.DEFAULT_MODELS[data.task]
+            curve = sizes.prefix_losses(rule, data, rank, predict, context, sizes.NEIGHBOUR_ROWS)
         else:
             if data.weights is not None and not weight_keyword(self.estimator):
                 warnings.warn(f"The estimator of {self.method} is fitted without weights.", stacklevel=2)
-            fitted = partial(size_models.predict_by_estimator, self.estimator, context.seed, table=data)
+            fitted = partial(sizes.predict_by_estimator, self.estimator, context.seed, data)
             curve = sizes.prefix_losses(rule, data, rank, fitted, context)
         return sizes.smallest_good_size(sizes.prefix_sizes(data.n_features), *curve)
 

@@ -6,24 +6,12 @@ import numpy as np
 from pydantic import Field
 
 from featsift.data.dataset import Dataset
+from featsift.data.sampling import even_sample, restoring_factors
 from featsift.rankers.protocol import MOST_CLASSES, Context, RankMethod, Scores
-from featsift.rankers.relief_kernels import find_nearest
-from featsift.rankers.relief_table import ReliefTable
+from featsift.rankers.relief_table import ReliefTable, find_nearest
 
 ROWS_A_TASK = 256
 PAIRS_A_TASK = 4096
-
-
-def _sample(data: Dataset, count: int, seed: int) -> Dataset:
-    """`count` rows, rare classes whole if they fit, weighted so that each class keeps its share."""
-    labels, shares = data.strata, data.row_shares
-    shuffled = np.random.default_rng(seed).permutation(data.n_rows)
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    sizes = np.bincount(labels)
-    turns = np.arange(data.n_rows) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    rows = np.sort(by_class[np.argsort(turns, kind="stable")[:count]])
-    scale = np.bincount(labels, shares) / np.bincount(labels[rows], shares[rows])
-    return replace(data.rows(rows), weights=shares[rows] * scale[labels[rows]])
 
 
 def _nearest(distances: np.ndarray, labels: np.ndarray, count: int, context: Context) -> np.ndarray:
@@ -69,7 +57,9 @@ class ReliefF(RankMethod):
 
     def score(self, data: Dataset, context: Context) -> Scores:
         if data.n_rows > self.max_rows:
-            data = _sample(data, self.max_rows, context.seed)
+            rows = np.sort(even_sample(data, self.max_rows, context.seed))
+            weights = data.weights_or_ones[rows] * restoring_factors(data.strata, rows)
+            data = replace(data.rows(rows), weights=weights)
         labels, shares = data.strata, data.row_shares
         table = ReliefTable(data.X, context)
         nearest = _nearest(table.distances(), labels, self.n_neighbors, context)

@@ -2,17 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.neighbors import NearestNeighbors
 
 from featsift.data.dataset import Dataset
 from featsift.data.folds import make_folds
 from featsift.data.matrix import take_rows
-from featsift.data.sampling import random_rows
+from featsift.data.prepare import Prepare
+from featsift.data.sampling import codes_of, random_rows
 from featsift.data.target import Fold
 from featsift.errors import InputError
+from featsift.models.adapters.estimators import seeded, single_threaded
+from featsift.models.adapters.fitting import SubsetFitter
+from featsift.models.adapters.survey import outputs_on_table
+from featsift.models.cox import Cox
+from featsift.models.cross_validation import CrossValidation
 from featsift.rankers.protocol import Context
 
 RULES = ("cv", "holdout", "loo", "bootstrap", "probe")
@@ -22,12 +30,14 @@ SIZE_RATIO = 1.3
 
 Rank = Callable[[Dataset], np.ndarray]  # one score a feature
 Predict = Callable[[Dataset, Dataset], np.ndarray]  # learn from the first, predict the second
+NEIGHBOURS = 5
+NEIGHBOUR_ROWS = 3000  # the cost of the default model is quadratic in rows
 
 
 def check_rule(rule: str, data: Dataset) -> None:
     if rule in ("loo", "bootstrap") and data.time is not None:
         raise InputError(f"k={rule!r} would learn from the future, since rows have a time. Use k='cv'.")
-    if rule in ("loo", "bootstrap") and data.task == "survival":
+    if rule in ("loo", "bootstrap") and not data.target.has_losses(None):
         raise InputError(f"k={rule!r} scores single rows, and concordance needs pairs. Use k='cv'.")
     if rule == "loo" and (count := data.group_codes.max() + 1) > MOST_LEFT_OUT:
         raise InputError(
@@ -82,11 +92,8 @@ def prefix_losses(
         on_train = (losses[:, len(test) :] * shares[scored[len(test) :]]).sum(axis=1) / shares[train].sum()
         return test, losses[:, : len(test)], on_train
 
-    folds = [
-        (train, test)
-        for train, test in resamples(rule, data, context.seed)
-        if len(test) and len(train) and data.target.rows(train).varies
-    ]
+    folds = [fold for fold in resamples(rule, data, context.seed) if all(map(len, fold))]
+    folds = [(train, test) for train, test in folds if data.target.rows(train).varies]
     if not folds:
         raise InputError(f"There are too few rows or groups for k={rule!r}. Give k as a number.")
     totals, times, on_train = np.zeros((len(sizes), data.n_rows)), np.zeros(data.n_rows), np.zeros(len(sizes))
@@ -98,10 +105,8 @@ def prefix_losses(
     losses, weights = totals[:, tested] / times[tested], shares[tested] / shares[tested].sum()
     means = (losses * weights).sum(axis=1)
     # Rows of one group err together, so their deviations are added before they are squared.
-    units = data.group_codes[tested]
-    errors = np.array(
-        [np.linalg.norm(np.bincount(units, row)) for row in (losses - means[:, None]) * weights]
-    )
+    units, deviations = data.group_codes[tested], (losses - means[:, None]) * weights
+    errors = np.array([np.linalg.norm(np.bincount(units, row)) for row in deviations])
     return (0.368 * on_train + 0.632 * means, 0.632 * errors) if rule == "bootstrap" else (means, errors)
 
 
@@ -125,3 +130,52 @@ def size_by_probes(data: Dataset, rank: Rank, seed: int) -> int:
         X = sparse.hstack(pair, format="csc") if sparse.issparse(data.X) else np.hstack(pair)
     features, probes = np.split(rank(replace(data, X=X, names=names)), 2)
     return int((features > probes.max()).sum())
+
+
+def _neighbours(train: Dataset, test: Dataset) -> np.ndarray:
+    """Each test row's nearest training rows, on prepared columns."""
+    X = train.X
+    if isinstance(X, pd.DataFrame):
+        X = X.copy(deep=False)
+        for place, dtype in enumerate(X.dtypes):
+            if isinstance(dtype, pd.CategoricalDtype):  # an ID column has a level for every row left out
+                X.isetitem(place, X.iloc[:, place].cat.remove_unused_categories())
+    prepare = Prepare().fit(X)
+    index = NearestNeighbors(n_neighbors=min(NEIGHBOURS, train.n_rows), algorithm="brute")
+    return index.fit(prepare.transform(X)).kneighbors(prepare.transform(test.X), return_distance=False)
+
+
+def predict_by_mean(train: Dataset, test: Dataset) -> np.ndarray:
+    nearest = _neighbours(train, test)
+    shares = train.row_shares[nearest]
+    return np.column_stack([np.average(y[nearest], axis=1, weights=shares) for y in train.target.table.T])
+
+
+def predict_by_vote(train: Dataset, test: Dataset) -> np.ndarray:
+    """Neighbours vote by their weight over their class's total. A tie goes to the nearer."""
+    nearest, shares, winners = _neighbours(train, test), train.row_shares, []
+    for y in train.target.table.T:
+        labels = codes_of(y)
+        votes, near = (shares / np.bincount(labels, shares)[labels])[nearest], labels[nearest]
+        support = ((near[:, :, None] == near[:, None, :]) * votes[:, None, :]).sum(axis=2)
+        winners.append(y[nearest[np.arange(len(nearest)), support.argmax(axis=1)]])
+    return np.column_stack(winners)
+
+
+def predict_by_cox(train: Dataset, test: Dataset) -> np.ndarray:
+    prepare = Prepare().fit(train.X)
+    return Cox().fit(prepare.transform(train.X), train.y, train.weights).predict(prepare.transform(test.X))
+
+
+DEFAULT_MODELS = {"classes": predict_by_vote, "regression": predict_by_mean, "survival": predict_by_cox}
+
+
+def predict_by_estimator(
+    estimator: Any, seed: int, table: Dataset, train: Dataset, test: Dataset
+) -> np.ndarray:
+    """The estimator's settings point at the columns of `table`, of which `train` has some."""
+    model = single_threaded(seeded(estimator, seed))
+    outputs = outputs_on_table(model, table)
+    validation = CrossValidation(model, None, [], seed, names=table.names, outputs=outputs)
+    fitter = SubsetFitter(validation, train, np.arange(train.n_features))
+    return fitter.fit(np.arange(train.n_rows)).predict(test.X)

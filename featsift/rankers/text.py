@@ -35,7 +35,7 @@ class _TextScore(RankMethod):
         """From P(t, c), P(t) and P(c), for terms that some rows have and others lack."""
 
     def score(self, data: Dataset, context: Context) -> Scores:
-        encoding, codes = Encoding(data.X), codes_of(data.y)
+        encoding, codes = Encoding(data.X), data.strata
         weights = np.ones(data.n_rows) if data.weights is None else data.row_shares  # counts tie exactly
         total = weights.sum()
         membership = sparse.csr_array((weights, codes, np.arange(data.n_rows + 1)))

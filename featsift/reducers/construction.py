@@ -5,7 +5,6 @@ from collections.abc import Callable
 from keyword import iskeyword
 
 import numpy as np
-import pandas as pd
 from pydantic import Field
 from scipy import sparse
 
@@ -18,7 +17,7 @@ from featsift.errors import InputError
 from featsift.reducers import REDUCERS
 from featsift.reducers.formulas import Formula, as_text, evaluate
 from featsift.reducers.numeric import map_blocks
-from featsift.reducers.protocol import Job, ReduceMethod, State
+from featsift.reducers.protocol import FitInput, ReduceMethod, State
 
 MOST_CORRELATED = 0.95
 NOTHING_LEFT = 1e-10  # of a variance: the rest is rounding
@@ -38,10 +37,7 @@ class KeptFormulas:
         self.column = _column_reader(design)
         self.formulas: list[Formula] = []
         self.columns: list[np.ndarray] = []
-        targets = pd.DataFrame(data.y)
-        if data.task == "classes":
-            targets = pd.get_dummies(targets.astype("category"))
-        self._targets = np.array([self.standardised(one) for one in targets.to_numpy(dtype=np.float64).T])
+        self._targets = np.array([self.standardised(one) for one in data.target.outcomes().T])
         self._basis = np.empty((0, data.n_rows))
         self.residuals = self._targets
 
@@ -117,7 +113,7 @@ class Construction(ReduceMethod):
     @abstractmethod
     def most_searches(self, wanted: int) -> int: ...
 
-    def fit(self, job: Job) -> State:
+    def fit(self, job: FitInput) -> State:
         name = REDUCERS.name_of(self)
         data = make_dataset(job.X, job.y, task=self.task, groups=job.groups, weights=job.weights)
         data.target.require(self.tasks, name, instead="pca")

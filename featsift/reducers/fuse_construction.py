@@ -28,13 +28,13 @@ Slot: TypeAlias = tuple[int, str]
 
 
 @dataclass
-class Node:
+class Prefix:
     """A prefix of a formula, and the rewards of the iterations that passed through it."""
 
     visits: int = 0
     total: float = 0.0
     squares: float = 0.0
-    children: dict[Action, "Node"] = field(default_factory=dict)
+    children: dict[Action, "Prefix"] = field(default_factory=dict)
     n_columns: int = 0  # how many of its arms are columns
     spent: bool = False  # every formula that begins so has been scored
 
@@ -67,7 +67,7 @@ class Rewards:
         return np.where((variances > 1e-24 * np.maximum(means**2, 1)) & (variances < np.inf), squares, 0.0)
 
 
-class Tree:
+class FormulaTree:
     """One search. `found` holds every formula that ended an iteration, with its reward."""
 
     def __init__(
@@ -75,7 +75,7 @@ class Tree:
     ) -> None:
         self._settings, self._rewards, self._n_columns, self._rng = settings, rewards, n_columns, rng
         self._all_columns = tuple(range(n_columns))
-        self.root, self.best = Node(), 1e-12
+        self.root, self.best = Prefix(), 1e-12
         self.found: dict[tuple[Action, ...], float] = {}
         # RAVE: counts and sums of rewards for each column; under "" anywhere, and otherwise under an operator.
         self.rave: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, n_columns)))
@@ -108,16 +108,14 @@ class Tree:
         if descending:
             path[-1].spent = (path[-1].visits + 1) * len(columns) >= self._n_columns
         for node in reversed(path):
-            node.visits, node.total, node.squares = (
-                node.visits + 1,
-                node.total + reward,
-                node.squares + reward**2,
-            )
+            node.visits += 1
+            node.total += reward
+            node.squares += reward**2
         for operator, column in {*uses, (above, last), *(("", one) for _, one in uses), ("", last)}:
             self.rave[operator][:, column] += 1, reward
         self._close(path)
 
-    def _close(self, path: list[Node]) -> None:
+    def _close(self, path: list[Prefix]) -> None:
         """Mark the nodes below which nothing is left to score."""
         for node in reversed(path[:-1]):
             if not all(child.spent for child in node.children.values()):
@@ -126,19 +124,19 @@ class Tree:
                 return
             node.spent = True
 
-    def _choose(self, node: Node, slots: list[Slot]) -> Action:
+    def _choose(self, node: Prefix, slots: list[Slot]) -> Action:
         """Operators are always open. Columns open one by one, by RAVE, as the node's visits grow."""
         depth, above = slots[-1]
         if not node.children:
             fixed = [FINISH] * (len(slots) == 1) + SYMBOLS * (depth < self._settings.max_depth)
-            node.children = {action: Node() for action in fixed}
+            node.children = {action: Prefix() for action in fixed}
         arms = [action for action, child in node.children.items() if not child.spent]
         closed = len(slots) > 1 and node.n_columns < self._n_columns
         if closed and (node.n_columns < node.visits**WIDENING or not arms):
             promise = self._promise(above) + 1e-12 * self._rng.random(self._n_columns)
             promise[[action for action in node.children if isinstance(action, int)]] = -np.inf
             column = int(promise.argmax())
-            node.children[column] = Node()
+            node.children[column] = Prefix()
             node.n_columns += 1
             return column
         for action in arms:
@@ -193,7 +191,7 @@ class FuseConstruction(Construction):
 
     def search(self, kept: KeptFormulas, rng: np.random.Generator) -> tuple[list[Formula], bool]:
         rows = random_rows(np.arange(kept.data.n_rows), self.m, int(rng.integers(2**32)))
-        tree = Tree(self, Rewards(kept, rows), kept.n_columns, rng)
+        tree = FormulaTree(self, Rewards(kept, rows), kept.n_columns, rng)
         while tree.root.visits < self.iterations and not tree.root.spent:
             checkpoint()
             tree.iterate()

@@ -1,18 +1,28 @@
 """Feature construction by genetic programming (Koza 1992)."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
-from sklearn.base import is_regressor
+from sklearn.base import is_classifier, is_regressor
+from sklearn.metrics import get_scorer_names
 
 from featsift.cancelling import checkpoint
+from featsift.data.folds import make_folds
+from featsift.data.matrix import column_names
+from featsift.data.ragged import Ragged
 from featsift.data.target import Task
-from featsift.models import MODELS
+from featsift.errors import InputError, suggestion
+from featsift.models import MODELS, named_model
+from featsift.models.adapters.estimators import seeded
+from featsift.models.cross_validation import CrossValidation
 from featsift.reducers.construction import Construction, KeptFormulas
 from featsift.reducers.formulas import OPERATORS, Formula, depth, random_formula, random_subtree
-from featsift.reducers.model_fitness import ModelFitness
+from featsift.scorers.choice import choose_scorer
+from featsift.scorers.protocol import FoldScores, Subsets
 
 TOURNAMENT = 3
 CROSSOVER = 0.8
@@ -21,6 +31,7 @@ MUTATION = 0.15
 JOINING = 0.25
 # The products of every pair among this many columns compete for places in the first generation.
 PAIRED_COLUMNS = 500
+REPEATS = 3
 
 
 class GeneticProgramming(Construction):
@@ -44,11 +55,8 @@ class GeneticProgramming(Construction):
     @field_validator("estimator")
     @classmethod
     def _is_a_model(cls, estimator: Any) -> Any:
-        if not (
-            estimator is None
-            or hasattr(estimator, "fit")
-            or (isinstance(estimator, str) and estimator in MODELS)
-        ):
+        is_named = isinstance(estimator, str) and estimator in MODELS
+        if not (estimator is None or is_named or hasattr(estimator, "fit")):
             raise ValueError(f"Give a scikit-learn estimator, or one of {', '.join(MODELS)}")
         return estimator
 
@@ -78,9 +86,8 @@ class GeneticProgramming(Construction):
         self, kept: KeptFormulas, measure: Callable[[list[Formula]], Any], rng: np.random.Generator
     ) -> list[Formula]:
         """Every formula that was tried, fittest first."""
-        known: dict[
-            str, tuple[float, Formula]
-        ] = {}  # by repr: as a tuple, column 1 would equal the constant 1.0
+        # By repr: as a tuple, column 1 would equal the constant 1.0.
+        known: dict[str, tuple[float, Formula]] = {}
 
         def fittest_first(formulas: Iterable[Formula]) -> list[Formula]:
             checkpoint()
@@ -128,3 +135,49 @@ def _promising(kept: KeptFormulas, count: int) -> list[Formula]:
     products: list[Formula] = [["*", int(top[firsts[pair]]), int(top[seconds[pair]])] for pair in pairs]
     singles: list[Formula] = [[int(column)] for column in alone[:count]]
     return singles + products
+
+
+class ModelFitness:
+    """The score on the kept formulas and one more, all standardised. Compiled scorers serve where they can."""
+
+    def __init__(self, kept: KeptFormulas, estimator: Any, scoring: Any, cv: int, seed: int) -> None:
+        data = kept.data
+        if isinstance(estimator, str):
+            estimator = named_model(estimator, data.target)
+            scoring = scoring or data.target.default_scoring
+        if is_classifier(estimator):
+            data.target.require(("classes",), "A classifier as the estimator", instead="one with a regressor")
+        if isinstance(scoring, str) and scoring not in get_scorer_names():
+            raise InputError(f"Unknown scoring {scoring!r}. {suggestion(scoring, get_scorer_names())}")
+        folds = make_folds(cv, data, seed, shuffle=True)
+        self._kept, self._validation = kept, CrossValidation(seeded(estimator, seed), scoring, folds, seed)
+
+    def __call__(self, formulas: list[Formula]) -> np.ndarray:
+        """-inf for a formula that repeats a kept one, or on which the model fails."""
+        columns = [self._kept.values(formula) for formula in formulas]
+        new = np.flatnonzero([self._kept.is_new(column) for column in columns])
+        fitness = np.full(len(formulas), -np.inf)
+        if len(new):
+            scores = self._scores(self._kept.columns, [columns[place] for place in new], self._validation)
+            if len(scores.errors) == len(new) and not self._kept.formulas:
+                reason = next(iter(scores.errors.values())).splitlines()[-1]
+                raise InputError(f"The estimator could score no formula: {reason} Give another, or none.")
+            fitness[new] = np.nan_to_num(scores.values.mean(axis=1), nan=-np.inf)
+        return fitness
+
+    def gains(self, formula: Formula) -> bool:
+        """Whether it raises the kept formulas' score by two standard errors, on folds that did not pick it."""
+        cv, seed = len(self._validation.folds), self._validation.seed
+        splits = (make_folds(cv, self._kept.data, seed + 1 + more, shuffle=True) for more in range(REPEATS))
+        fresh, kept = replace(self._validation, folds=list(chain(*splits))), self._kept.columns
+        with_it = self._scores(kept, [self._kept.values(formula)], fresh).values[0]
+        gains = with_it - self._scores(kept[:-1], kept[-1:], fresh).values[0]
+        # The repeats steady the estimate of the spread, but bring no new rows.
+        return bool(gains.mean() > 2 * gains.std(ddof=1) / np.sqrt(cv))
+
+    def _scores(self, base: list[np.ndarray], added: list[np.ndarray], cv: CrossValidation) -> FoldScores:
+        X = np.column_stack([*base, *added])
+        data = replace(self._kept.data, X=X, names=column_names(X))
+        held, new = np.split(np.arange(X.shape[1], dtype=np.int32), [len(base)])
+        scorer = choose_scorer(data, cv).build(data, cv)
+        return scorer.score(Subsets(held, Ragged.singles(new), siblings=len(new)))

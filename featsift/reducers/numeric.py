@@ -12,7 +12,7 @@ from featsift.data.encoding import Encoding
 from featsift.data.matrix import Matrix, column_names, take_rows
 from featsift.data.prepare import Prepare
 from featsift.errors import InputError, listing
-from featsift.reducers.protocol import Job, ReduceMethod, State
+from featsift.reducers.protocol import FitInput, ReduceMethod, State
 
 BLOCK_CELLS = 10_000_000
 
@@ -26,13 +26,13 @@ class Embedding(ReduceMethod):
     keeps_sparse: ClassVar[bool] = False
 
     @abstractmethod
-    def _fit_design(self, design: Matrix, job: Job) -> State:
+    def _fit_design(self, design: Matrix, job: FitInput) -> State:
         """The state, with the fitted transformer as "estimator"."""
 
     def _map_design(self, state: State, design: Matrix) -> np.ndarray:
         return state["estimator"].transform(design)
 
-    def fit(self, job: Job) -> State:
+    def fit(self, job: FitInput) -> State:
         prepare = Prepare(scale=self.scale, keep_sparse=self.keeps_sparse).fit(job.X)
         return {"prepare": prepare, **self._fit_design(prepare.transform(job.X), job)}
 
@@ -43,7 +43,7 @@ class Embedding(ReduceMethod):
     def output_names(self, state: State, input_names: list[str]) -> list[str]:
         return [f"{self.label}{axis}" for axis in range(state["estimator"].n_components)]
 
-    def _components(self, job: Job, design: Matrix, default: int, most: int) -> int:
+    def _components(self, job: FitInput, design: Matrix, default: int, most: int) -> int:
         """A default shrinks to fit a small table; a number that was asked for does not."""
         if (job.n_components or 1) > most:
             raise InputError(

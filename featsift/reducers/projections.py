@@ -9,7 +9,7 @@ from sklearn.random_projection import GaussianRandomProjection, johnson_lindenst
 from featsift.data.matrix import Matrix
 from featsift.errors import InputError
 from featsift.reducers.numeric import Embedding
-from featsift.reducers.protocol import Job, State
+from featsift.reducers.protocol import FitInput, State
 
 MOST_PROJECTION_CELLS = 250_000_000
 
@@ -19,7 +19,7 @@ class Pca(Embedding):
 
     label = "pca"
 
-    def _fit_design(self, design: Matrix, job: Job) -> State:
+    def _fit_design(self, design: Matrix, job: FitInput) -> State:
         # The sparse solver finds one component fewer.
         size = self._components(job, design, 2, min(design.shape) - sparse.issparse(design))
         with np.errstate(invalid="ignore"):  # a constant table has no variance to share out
@@ -30,7 +30,7 @@ class Lsa(Embedding):
     label = "lsa"
     keeps_sparse = True
 
-    def _fit_design(self, design: Matrix, job: Job) -> State:
+    def _fit_design(self, design: Matrix, job: FitInput) -> State:
         if design.shape[1] < 2:
             raise InputError("lsa cannot reduce 1 feature(s). Give it at least two columns.")
         size = self._components(job, design, 100, min(design.shape))
@@ -54,7 +54,7 @@ class RandomProjection(Embedding):
                 f"{MOST_PROJECTION_CELLS:,} random numbers. Lower n_components, or put variance in front."
             )
 
-    def _fit_design(self, design: Matrix, job: Job) -> State:
+    def _fit_design(self, design: Matrix, job: FitInput) -> State:
         size = self._components(job, design, self._bound(design.shape[0]), design.shape[1])
         self.check_shape(design.shape[0], design.shape[1], size)
         return {"estimator": GaussianRandomProjection(size, random_state=job.seed).fit(design)}

@@ -10,9 +10,9 @@ from pydantic import Field, field_validator
 from scipy import sparse
 
 from featsift.data.encoding import Encoding
-from featsift.data.matrix import Matrix, as_frame, column_names, with_categories
+from featsift.data.matrix import Matrix, as_frame, column_names, dense, with_categories
 from featsift.errors import InputError, listing, suggestion
-from featsift.reducers.protocol import Job, ReduceMethod, State
+from featsift.reducers.protocol import FitInput, ReduceMethod, State
 
 STATISTICS = ("min", "max", "mean", "sum", "std")
 MOST_SPARSE_CELLS = 20_000_000
@@ -58,7 +58,7 @@ class Propositionalisation(ReduceMethod):
         first = np.flatnonzero(~keys.duplicated()) if self.changes_rows else np.arange(len(keys))
         return keys.to_numpy()[first], first
 
-    def fit(self, job: Job) -> State:
+    def fit(self, job: FitInput) -> State:
         if job.n_components is not None:
             warnings.warn(
                 "propositionalisation ignores n_components. Put a ranker or pca after it.", stacklevel=2
@@ -138,7 +138,7 @@ class Propositionalisation(ReduceMethod):
             raise InputError(
                 "propositionalisation would make this sparse table dense. Give it fewer columns."
             )
-        frame = pd.DataFrame(X.toarray() if sparse.issparse(X) else X).set_axis(list(names), axis=1)
+        frame = pd.DataFrame(dense(X)).set_axis(list(names), axis=1)
         key = self.key if isinstance(self.key, str) else names[self.key]
         if self.changes_rows and frame[key].isna().any():
             raise InputError(

@@ -15,7 +15,7 @@ State: TypeAlias = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Job:
+class FitInput:
     """The input of `fit`. `X` is dense, sparse or a frame, perhaps with categories and missing values."""
 
     X: Matrix
@@ -44,7 +44,7 @@ class ReduceMethod(Settings):
         """Raise InputError if a table of this shape is past the method's limits."""
 
     @abstractmethod
-    def fit(self, job: Job) -> State: ...
+    def fit(self, job: FitInput) -> State: ...
 
     @abstractmethod
     def transform(self, state: State, X: Matrix) -> Matrix: ...

@@ -15,7 +15,7 @@ from featsift.data.matrix import Matrix, as_frame, as_matrix, column_names, refu
 from featsift.errors import InputError
 from featsift.method_settings import MethodSettings, is_count
 from featsift.reducers import REDUCERS
-from featsift.reducers.protocol import Job, ReduceMethod
+from featsift.reducers.protocol import FitInput, ReduceMethod
 
 
 class Reducer(TransformerMixin, MethodSettings):
@@ -80,7 +80,7 @@ class Reducer(TransformerMixin, MethodSettings):
                 f"{self.method} cannot use weights (sample_weight): every row counts the same.", stacklevel=2
             )
         size = None if self.n_components is None else int(self.n_components)
-        self._state = method.fit(Job(table, y, weights, size, self._seed(), groups))
+        self._state = method.fit(FitInput(table, y, weights, size, self._seed(), groups))
         self._input_names = list(column_names(table))
         self.estimator_ = self._state.get("estimator")
         return self
@@ -157,9 +157,8 @@ def _without_frames(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str,
 
 
 def _with_frames(others: dict[str, Any], frames: dict[str, Any]) -> dict[str, Any]:
-    return others | {
-        key: _with_frames(others[key], stored)
-        if isinstance(stored, dict)
-        else pd.read_parquet(BytesIO(stored))
-        for key, stored in frames.items()
-    }
+    settings = dict(others)
+    for key, stored in frames.items():
+        is_nested = isinstance(stored, dict)
+        settings[key] = _with_frames(others[key], stored) if is_nested else pd.read_parquet(BytesIO(stored))
+    return settings

@@ -127,10 +127,9 @@ def _newton_step(information: np.ndarray, score: np.ndarray, floors: np.ndarray,
     """Solve by Cholesky's method, in place. A column whose pivot is below its floor stays put. Returns the rank."""
     rank = 0
     for i in range(len(step)):
+        row = information[i]
         for j in range(i):
-            information[i, j] = (information[i, j] - dot(information[i, :j], information[j])) / information[
-                j, j
-            ]
+            row[j] = (row[j] - dot(row[:j], information[j])) / information[j, j]
         pivot = information[i, i] - dot(information[i, :i], information[i])
         information[i, i] = np.sqrt(pivot) if pivot > floors[i] else np.inf
         rank += pivot > floors[i]

@@ -1,20 +1,26 @@
 """Forward selection by the training error of least squares, without fitting the user's model."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
+from scipy import sparse
 
 from featsift.data.dataset import Dataset
+from featsift.data.design import SparseColumns, standardised
 from featsift.data.encoding import Encoding
+from featsift.data.matrix import column_chunks
+from featsift.data.target.base import centred
 from featsift.errors import InputError
-from featsift.strategies.design import Design
+from featsift.stats.least_squares import GrowingFit
 from featsift.strategies.protocol import Call, Compute, Problem, Search, Strategy, Verdict, first_best
 from featsift.strategies.space import SearchSpace
 
 # A direction with less than this share of its squared norm left is rounding error.
 NEGLIGIBLE = 1e-11
 WIDEST_UNIT = 1000
+# A dense design of up to this many cells is encoded once; a larger one anew for each product.
+KEPT_CELLS = 50_000_000
 _KEY = "featsift.strategies.forward_least_squares.forward_order"  # as journals have it
 
 
@@ -51,78 +57,58 @@ class ForwardLeastSquares(Strategy):
 
 def forward_order(data: Dataset, space: SearchSpace, rule: str, steps: int) -> np.ndarray:
     """Every free unit, best first."""
-    fit = _GrowingFit(data, space, refits=rule == "error")
-    for columns in space.forced.expand(fit.design.encoding.spans):
-        fit.absorb(fit.design.columns(columns))
+    fit = _UnitFit(data, space, refits=rule == "error")
+    for columns in space.forced.expand(fit.encoding.spans):
+        fit.add_columns(columns)
     gains = first_gains = fit.gains()
     chosen: list[int] = []
     while len(chosen) < steps and gains.max() > fit.least_gain:
         chosen.append(first_best(gains))
-        fit.absorb(fit.design.columns(fit.units[chosen[-1]]))
+        fit.add_columns(fit.units[chosen[-1]])
         gains = fit.gains()
         gains[chosen] = 0
     rest = space.outside(np.array(chosen, dtype=np.int64))
     return np.append(chosen, rest[np.argsort(-first_gains[rest], kind="stable")])
 
 
-class _GrowingFit:
-    """An orthonormal basis of the chosen columns, and what is left of the target and the others beside it.
-
-    Inner products are those of columns scaled to unit norm.
-    """
+class _UnitFit(GrowingFit):
+    """A fit that grows by whole units. Unless it `refits`, a unit's gain ignores its overlap with the chosen."""
 
     def __init__(self, data: Dataset, space: SearchSpace, refits: bool) -> None:
-        self.design = design = Design(data)
-        self.units = space.units.expand(design.encoding.spans)
-        norms = np.sqrt(design.squared_norms())
-        self._scales = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
-        self._basis = np.empty((0, data.n_rows))
-        self._residual = _targets(data) * design.root_weights
-        self.least_gain = 1e-20 * np.square(self._residual).sum()
-        self._products = design.times(self._residual) * self._scales[:, None]
-        self._norms_left = (norms > 0).astype(np.float64)
-        self._grams = {
-            unit: self._gram(self.units[unit]) for unit in np.flatnonzero(self.units.sizes > 1).tolist()
-        }
-        # Matching pursuit measures columns as they are once centred, whatever has been chosen since.
-        self._refits = True
-        self.absorb(design.root_weights[None, :])
-        self._refits = refits
+        self.encoding, self._shares, self._refits = Encoding(data.X), data.row_shares, refits
+        self.units, every = space.units.expand(self.encoding.spans), np.arange(len(self.encoding.owner))
+        whole: Any = None
+        if sparse.issparse(data.X):
+            whole = SparseColumns(data.X, self._shares)
+        elif len(every) * data.n_rows <= KEPT_CELLS:
+            whole = self._columns(every)
 
-    def absorb(self, columns: np.ndarray) -> None:
-        known = len(self._basis)
-        columns = columns / np.maximum(np.linalg.norm(columns, axis=1, keepdims=True), np.finfo(float).tiny)
-        for _ in range(2):  # once is not enough for nearly collinear columns
-            columns = columns - columns @ self._basis.T @ self._basis
-        _, lengths, directions = np.linalg.svd(columns, full_matrices=False)
-        self._basis = np.concatenate([self._basis, directions[lengths**2 > NEGLIGIBLE]])
-        new = self._basis[known:]
-        overlaps = self.design.times(new) * self._scales[:, None]
-        explained = new @ self._residual.T
-        self._residual -= explained.T @ new
-        self._products -= overlaps @ explained
+        def times(vectors: np.ndarray) -> np.ndarray:
+            chunks = (self._columns(every[chunk]) for chunk in column_chunks(data.n_rows, len(every)))
+            return np.concatenate([part @ vectors.T for part in (chunks if whole is None else [whole])])
+
+        targets = centred(data.target.outcomes(data.weights), self._shares).T * np.sqrt(self._shares)
+        super().__init__(times, targets, NEGLIGIBLE)
+        self.least_gain = 1e-20 * np.square(targets).sum()
+        wide = {unit: self.units[unit] for unit in np.flatnonzero(self.units.sizes > 1).tolist()}
+        self._grams = {unit: (own := self._columns(columns)) @ own.T for unit, columns in wide.items()}
+
+    def _columns(self, columns: np.ndarray) -> np.ndarray:
+        return standardised(self.encoding.design(columns), self._shares)
+
+    def add_columns(self, columns: np.ndarray) -> None:
+        overlaps = self.add(self._columns(columns))
         if self._refits:
-            self._norms_left -= np.square(overlaps).sum(axis=1)
             for unit, gram in self._grams.items():
                 gram -= overlaps[self.units[unit]] @ overlaps[self.units[unit]].T
 
     def gains(self) -> np.ndarray:
         """How much of the residual's sum of squares each unit would explain."""
         first = self.units.items[self.units.starts[:-1]]
-        left = self._norms_left[first]
-        gains = np.square(self._products[first]).sum(axis=1) / np.where(left > NEGLIGIBLE, left, np.inf)
+        left = self.left[first] if self._refits else 1.0
+        gains = np.square(self.products[first]).sum(axis=1) / np.where(left > NEGLIGIBLE, left, np.inf)
         for unit, gram in self._grams.items():
             values, vectors = np.linalg.eigh(gram)
-            along = np.square(vectors.T @ self._products[self.units[unit]]).sum(axis=1)
+            along = np.square(vectors.T @ self.products[self.units[unit]]).sum(axis=1)
             gains[unit] = (along / np.where(values > NEGLIGIBLE, values, np.inf)).sum()
         return gains
-
-    def _gram(self, columns: np.ndarray) -> np.ndarray:
-        scaled = self.design.columns(columns) * self._scales[columns, None]
-        return scaled @ scaled.T
-
-
-def _targets(data: Dataset) -> np.ndarray:
-    """Centred, of shape (targets, rows); each class is a 0/1 target."""
-    targets = data.target.outcomes(data.weights).T
-    return targets - targets.mean(axis=1, keepdims=True)

@@ -14,9 +14,9 @@ from featsift import Ranker
 from featsift.data.dataset import make_dataset
 from featsift.errors import InputError
 from featsift.rankers import sizes
+from featsift.rankers.blocks import workers
 from featsift.rankers.protocol import Context
-from featsift.rankers.size_models import predict_by_estimator, predict_by_neighbours
-from featsift.rankers.threads import workers
+from featsift.rankers.sizes import predict_by_estimator, predict_by_vote
 from tests.rankers.tables import mixed_frame, planted, scores
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -76,7 +76,7 @@ def test_leave_one_out_equals_the_hat_matrix_formula():
         "loo",
         make_dataset(X, t),
         lambda data: np.zeros(6),
-        lambda train, test: predict_by_estimator(LinearRegression(), 0, train, test),
+        lambda train, test: predict_by_estimator(LinearRegression(), 0, train, train, test),
         Context(),
     )
     assert losses[-1] * t.var() == pytest.approx(np.mean(((t - hat @ t) / (1 - hat.diagonal())) ** 2))
@@ -85,7 +85,7 @@ def test_leave_one_out_equals_the_hat_matrix_formula():
 def test_random_labels_stay_at_chance_since_each_fold_ranks_afresh():
     data = make_dataset(np.random.default_rng(0).normal(size=(60, 2000)), np.arange(60) % 2)
     losses, _ = sizes.prefix_losses(
-        "cv", data, lambda rows: scores("anova", rows.X, rows.y), predict_by_neighbours, Context()
+        "cv", data, lambda rows: scores("anova", rows.X, rows.y), predict_by_vote, Context()
     )
     assert 0.4 < losses.mean() < 0.65
 
@@ -114,7 +114,9 @@ def test_a_rule_that_cannot_split_the_rows_points_to_k():
 def test_the_seed_reaches_the_estimator():
     data = make_dataset(*planted())
     train, test = data.rows(np.arange(60)), data.rows(np.arange(60, 120))
-    runs = [predict_by_estimator(ExtraTreeRegressor(), seed, train, test).tolist() for seed in (0, 0, 1)]
+    runs = [
+        predict_by_estimator(ExtraTreeRegressor(), seed, data, train, test).tolist() for seed in (0, 0, 1)
+    ]
     assert runs[0] == runs[1] != runs[2]
 
 

@@ -11,7 +11,7 @@ from scipy.stats import entropy
 from sklearn.metrics import normalized_mutual_info_score
 
 from featsift import Ranker
-from featsift.rankers.mdl import MOST_CUTS, dense_mdl_bins
+from featsift.data.bins import MOST_CUTS, dense_mdl_bins
 from tests.rankers.tables import scores
 
 

@@ -8,10 +8,13 @@ from hypothesis import strategies as st
 from scipy import sparse, stats
 
 from featsift import Ranker
+from featsift.data.dataset import make_dataset
 from featsift.data.target import SurvivalTarget, survival_values
 from featsift.errors import InputError
-from featsift.models.cox import Cox
-from featsift.rankers.survival import lasso_path, score_statistics
+from featsift.rankers import RANKERS
+from featsift.rankers.protocol import Context
+from featsift.stats.cox_likelihood import risk_sets
+from featsift.stats.lasso import cox_path
 from tests.scorers.test_cox import by_definition, cohort
 
 each_method = pytest.mark.parametrize("method", ["cox-score", "cox-lasso"])
@@ -23,39 +26,37 @@ def test_the_score_test_of_two_groups_is_the_log_rank_test():
     time = rng.exponential(size=50) * (1 + treated)
     samples = (stats.CensoredData.right_censored(time[rows], ~event[rows]) for rows in (treated, ~treated))
     expected, y = stats.logrank(*samples).statistic, survival_values(event, time)
-    assert score_statistics(treated[:, None], SurvivalTarget(y))[0] == pytest.approx(expected)
     frame = pd.DataFrame({"number": treated, "category": np.where(treated, "yes", "no")})
     assert Ranker("cox-score", k="all").fit(frame, y).scores_ == pytest.approx([expected**2] * 2)
 
 
 @given(st.integers(0, 999))
-def test_the_score_test_given_covariates_follows_its_definition(seed):
+def test_the_score_test_follows_its_definition(seed):
     X, y = cohort(seed, 40)
-    weights = np.arange(40) % 3
-    risks = Cox(0).fit(X[:, :2], y, weights).predict(X[:, :2])
-    _, score, information = by_definition(X, y, weights, risks, "breslow")
-    expected = [
-        score[j] * np.linalg.inv(information[np.ix_([j, 0, 1], [j, 0, 1])])[0, 0] ** 0.5 for j in (2, 3, 4)
-    ]
-    columns = np.column_stack([X[:, 2:], X[:, 0] - X[:, 1], np.full(40, 0.1)])
-    found = score_statistics(columns, SurvivalTarget(y), X[:, [0, 1, 1]], weights)
-    np.testing.assert_allclose(found, [*expected, 0, 0], atol=1e-3)
+    weights = np.arange(40) % 2 + 0.5
+    _, score, information = by_definition(X, y, weights, np.zeros(40), "breslow")
+    found = Ranker("cox-score", k="all").fit(np.c_[X, np.full(40, 0.1)], y, sample_weight=weights).scores_
+    np.testing.assert_allclose(found, [*score**2 / information.diagonal(), 0], atol=1e-9)
 
 
-@pytest.mark.parametrize("n_known", [0, 2])
+def lasso_path(X, y, weights, most_columns):
+    target = SurvivalTarget(y)
+    penalties = (
+        np.abs(weights * target.outcomes(weights)[:, 0] @ X).max() / weights.sum() * 0.92 ** np.arange(37)
+    )
+    coefficients, entries, _ = cox_path(X, risk_sets(target, weights), penalties, most_columns)
+    return penalties[: len(coefficients)], coefficients, entries
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csc_matrix])
-def test_each_point_of_the_lasso_path_is_optimal(n_known, form):
+def test_each_point_of_the_lasso_path_is_optimal(form):
     X, y = cohort(0, 60, 100)
-    weights, known, X = np.arange(60) % 3, X[:, :n_known], X[:, n_known:]
-    path = lasso_path(form(X), SurvivalTarget(y), known, weights, most_columns=15)
-    assert np.count_nonzero(path.entries) >= 15 > np.count_nonzero(path.coefficients[:-1].any(axis=0))
-    assert path.entries.argmax() == np.abs(path.coefficients[1]).argmax()
-    for penalty, coef in list(zip(path.penalties, path.coefficients, strict=True))[::5]:
-        risks = X @ coef
-        for _ in range(5 * bool(n_known)):  # the covariates' own coefficients, by Newton's method
-            _, score, information = by_definition(known, y, weights, risks, "breslow")
-            risks += known @ np.linalg.solve(information, score)
-        slopes = by_definition(X, y, weights, risks, "breslow")[1] / weights.sum()
+    weights = np.arange(60) % 3
+    penalties, coefficients, entries = lasso_path(form(X), y, weights, 15)
+    assert np.count_nonzero(entries) >= 15 > np.count_nonzero(coefficients[:-1].any(axis=0))
+    assert entries.argmax() == np.abs(coefficients[1]).argmax()
+    for penalty, coef in list(zip(penalties, coefficients, strict=True))[::5]:
+        slopes = by_definition(X, y, weights, X @ coef, "breslow")[1] / weights.sum()
         assert np.abs(slopes).max() < penalty + 1e-3
         np.testing.assert_allclose(slopes[coef != 0], penalty * np.sign(coef[coef != 0]), atol=1e-3)
 
@@ -63,15 +64,17 @@ def test_each_point_of_the_lasso_path_is_optimal(n_known, form):
 def test_the_lasso_path_is_coxnets():
     peer = pytest.importorskip("sksurv.linear_model").CoxnetSurvivalAnalysis
     X, y = cohort(0, 60, 100)
-    path = lasso_path(X, SurvivalTarget(y), most_columns=25)
-    expected = peer(l1_ratio=1.0, alphas=path.penalties, tol=1e-12).fit(X, y).coef_.T
-    np.testing.assert_allclose(path.coefficients, expected, atol=2e-3)
+    penalties, coefficients, _ = lasso_path(X, y, np.ones(60), 25)
+    expected = peer(l1_ratio=1.0, alphas=penalties, tol=1e-12).fit(X, y).coef_.T
+    np.testing.assert_allclose(coefficients, expected, atol=2e-3)
 
 
-def test_a_resample_without_events_selects_nothing():
-    X, y = cohort(0)
-    assert not lasso_path(X, SurvivalTarget(y), weights=~y["died"]).entries.any()
-    assert not score_statistics(X, SurvivalTarget(y), weights=~y["died"]).any()
+@each_method
+def test_a_resample_without_events_selects_nothing(method):
+    data = make_dataset(*cohort(0))
+    censored = data.rows(np.flatnonzero(~data.y["died"]))
+    assert not RANKERS.create(method).score(censored, Context()).values.any()
+    assert not lasso_path(data.X, data.y, 1.0 * ~data.y["died"], 5)[2].any()
 
 
 @each_method

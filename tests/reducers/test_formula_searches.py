@@ -15,8 +15,8 @@ from featsift.data.dataset import make_dataset
 from featsift.data.folds import make_folds
 from featsift.errors import InputError
 from featsift.reducers.construction import KeptFormulas
-from featsift.reducers.fuse_construction import FuseConstruction, Rewards, Tree
-from featsift.reducers.model_fitness import ModelFitness
+from featsift.reducers.fuse_construction import FormulaTree, FuseConstruction, Rewards
+from featsift.reducers.genetic_programming import ModelFitness
 
 SMALL = {"population": 30, "generations": 2}
 
@@ -89,7 +89,7 @@ def test_a_model_finds_a_formula_that_does_not_correlate_with_the_target():
     [
         ({"estimator": "kn"}, "or one of .*knn"),
         ({"scoring": "r2"}, "Give it an estimator"),
-        ({"estimator": "lda"}, "is a classifier, but"),
+        ({"estimator": "lda"}, "classifier .* only for classes"),
         ({"estimator": KNeighborsRegressor(99)}, "could score no formula"),
         ({"estimator": "knn", "scoring": "r3"}, "Did you mean 'r2'|Choose from"),
     ],
@@ -120,7 +120,7 @@ def test_the_tree_search_takes_a_wide_table_and_names_its_columns():
 def test_a_small_tree_is_searched_whole_and_its_rewards_are_squared_correlations():
     X = table(0, 3).to_numpy()
     y = X[:, 0] / (X[:, 1] + 5) + X[:, 2] ** 2
-    tree = Tree(
+    tree = FormulaTree(
         FuseConstruction(max_depth=1), Rewards(kept_of(X, y), np.arange(300)), 3, np.random.default_rng(0)
     )
     while not tree.root.spent:

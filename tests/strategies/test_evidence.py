@@ -14,10 +14,11 @@ from featsift.api.preparing import prepare_run
 from featsift.data.dataset import make_dataset
 from featsift.data.target import survival_values
 from featsift.errors import InputError
+from featsift.models.cox import Cox
+from featsift.stats import lasso
+from featsift.stats.score_tests import PENALTY, NullModel
+from featsift.stats.screens import MarginalScreen, PermutationNull
 from featsift.strategies import StabilitySelection
-from featsift.strategies.evidence import fits, paths
-from featsift.strategies.evidence.score_tests import Given
-from featsift.strategies.evidence.screen import Chance, Screen
 from featsift.strategies.evidence.stability import halves, q_values
 from featsift.strategies.evidence.table import make_table
 from featsift.strategies.protocol import Problem
@@ -50,7 +51,7 @@ def test_evidence_is_that_of_the_partial_t_test():
     rest = [one - np.polyval(np.polyfit(X[:, 0], one, 1), X[:, 0]) for one in (y, *X.T[1:])]
     r = np.corrcoef(rest)[0, 1:]
     expected = 2 * stats.t.sf(np.abs(r) * np.sqrt(77 / (1 - r**2)), 77)
-    assert np.exp(-Given(table).test(table.columns)) == pytest.approx(expected, rel=0.01)
+    assert np.exp(-NullModel(table).test(table.columns)) == pytest.approx(expected, rel=0.01)
 
 
 def test_the_logistic_fit_is_scikit_learns():
@@ -58,9 +59,22 @@ def test_the_logistic_fit_is_scikit_learns():
     y = X[:, 0] + normal(90, seed=1) > 0.5
     table = table_of(X, y, include=[0], weights=weights)
     x = stats.zscore(X[:, :1])
-    peer = LogisticRegression(C=1 / fits.PENALTY, tol=1e-10).fit(x, y, table.weights)
-    residuals = fits.fit(table, Given(table).basis).residuals[0] * np.sqrt(90)
-    assert residuals == pytest.approx(y - peer.predict_proba(x)[:, 1], abs=1e-6)
+    peer = LogisticRegression(C=1 / PENALTY, tol=1e-10).fit(x, y, table.weights)
+    expected = y - peer.predict_proba(x)[:, 1]
+    limit = 3 * expected.std()
+    assert NullModel(table).clipped[0] * np.sqrt(90) == pytest.approx(expected.clip(-limit, limit), abs=1e-6)
+
+
+def test_the_cox_fit_leaves_the_martingale_residuals_of_the_cox_model():
+    X, weights, event = normal(60, 3), np.arange(60) % 3 + 1.0, np.arange(60) % 4 > 0
+    time = np.exp(normal(60, seed=1) - X[:, 0]).round(1)
+    y, x = survival_values(event, time), stats.zscore(X[:, :1])
+    table = table_of(X, y, include=[0], weights=weights)
+    ratios = np.exp(Cox(PENALTY).fit(x, y, table.weights).predict(x))
+    outlives = time[:, None] >= time
+    expected = event - ratios * (outlives @ (weights * event / ((weights * ratios) @ outlives)))
+    limit = 3 * expected.std()
+    assert NullModel(table).clipped[0] * np.sqrt(60) == pytest.approx(expected.clip(-limit, limit), abs=1e-6)
 
 
 def test_a_paths_end_is_the_lassos():
@@ -70,15 +84,15 @@ def test_a_paths_end_is_the_lassos():
     y -= y.mean()
     penalty, taken, duals = np.abs(X @ y).max(), [], []
     while True:
-        penalty *= paths.RATIO
+        penalty *= lasso.END_RATIO
         w = Lasso(penalty / 60, fit_intercept=False, tol=1e-10).fit(X.T, y).coef_
         taken.append(w != 0)
         duals.append((y - w @ X) / penalty)
-        if penalty <= paths.LAST * X.std() * np.linalg.norm(y - w @ X):
+        if penalty <= lasso.LAST * X.std() * np.linalg.norm(y - w @ X):
             break
-    times, own_duals = paths.path_end(X, y, 30)
-    assert times.tolist() == np.sum(taken[-paths.KEPT :], axis=0).tolist()
-    assert own_duals.sum(axis=0) == pytest.approx(np.sum(duals[-paths.KEPT :], axis=0), abs=0.01)
+    times, own_duals = lasso.path_end(X, y, 30)
+    assert times.tolist() == np.sum(taken[-lasso.KEPT :], axis=0).tolist()
+    assert own_duals.sum(axis=0) == pytest.approx(np.sum(duals[-lasso.KEPT :], axis=0), abs=0.01)
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
@@ -110,13 +124,32 @@ def null_tables(kind, seed):
     return table_of(np.exp(1.5 * X), np.exp(1.5 * y))
 
 
+def is_uniform(p_values, shuffles, too_large_by=0.0):
+    """On the multiples of 1 / (shuffles + 1): as a whole by Kolmogorov and Smirnov's test, and in the tail."""
+    count = len(p_values)
+    smoothed = p_values - np.random.default_rng(0).random(count) / (shuffles + 1)
+    too_small = stats.kstest(smoothed, "uniform", alternative="greater")
+    too_large = stats.kstest(smoothed - too_large_by, "uniform", alternative="less")
+    tail = stats.binomtest(int(np.sum(p_values <= 0.1)), count, 0.1)
+    return min(too_small.pvalue, too_large.pvalue, tail.pvalue) > 0.001
+
+
+def test_the_check_of_uniformity_refuses_other_distributions_with_a_mean_of_a_half():
+    even = np.tile(np.arange(1, 51) / 50, 4)
+    assert is_uniform(even, 49)
+    for p_values in (np.full(200, 0.5), np.tile([0.02, 1], 100), even.clip(0.12, 0.9)):
+        assert not is_uniform(p_values, 49, too_large_by=0.05)
+
+
 @pytest.mark.parametrize("kind", ["label a group", "level a group", "covariate", "weights", "long tails"])
 def test_p_values_are_uniform_without_signal(kind):
-    p_values = []
-    for seed in range(40):
-        screen = Screen(null_tables(kind, seed))
-        p_values.append(Chance(screen.chance(np.random.default_rng(seed), 30)).p_value(screen.evidence))
-    assert 0.38 < np.mean(p_values) < 0.68
+    p_values = np.empty(200)
+    for seed in range(200):
+        screen = MarginalScreen(null_tables(kind, seed))
+        null = PermutationNull(screen.permuted(np.random.default_rng([1, seed]), 49))
+        p_values[seed] = null.p_value(screen.evidence)
+    # Unequal groups are permuted only approximately, which errs on the safe side.
+    assert is_uniform(p_values, 49, too_large_by=0.05 * (kind == "level a group"))
 
 
 @pytest.mark.parametrize("model", ["logistic", "knn"])

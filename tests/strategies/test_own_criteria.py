@@ -7,9 +7,8 @@ from sklearn.metrics import log_loss, mutual_info_score
 from sklearn.naive_bayes import CategoricalNB
 
 from featsift.data.dataset import make_dataset
-from featsift.strategies import Forward, ForwardLeastSquares, SelectiveNaiveBayes, design
-from featsift.strategies.naive_bayes import BinnedTable, quantile_bins, sweep
-from featsift.strategies.selective_naive_bayes import CompressionAverage
+from featsift.strategies import Forward, ForwardLeastSquares, SelectiveNaiveBayes, forward_least_squares
+from featsift.strategies.selective_naive_bayes import BinCounts, CompressionAverage, sweep
 from tests.strategies.driver import Run, least_squares
 
 
@@ -20,7 +19,7 @@ def ranking(strategy, X, y, weights=None, **limits):
 @pytest.mark.parametrize("kept_cells", [0, 10**6])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, pd.DataFrame, lambda X: X + 1e4])
 def test_least_squares_orders_on_diabetes(form, kept_cells, monkeypatch):
-    monkeypatch.setattr(design, "KEPT_CELLS", kept_cells)
+    monkeypatch.setattr(forward_least_squares, "KEPT_CELLS", kept_cells)
     X, y = load_diabetes(return_X_y=True)
     assert ranking(ForwardLeastSquares(), form(X), y) == [2, 8, 3, 4, 1, 5, 7, 9, 6, 0]
     assert ranking(ForwardLeastSquares(rule="residual"), form(X), y)[:5] == [2, 8, 3, 6, 1]
@@ -68,20 +67,14 @@ def test_naive_bayes_gives_noise_no_say_so_that_weak_causes_come_first():
     X[::7, 0] = np.nan
     X = pd.DataFrame(X).assign(id=np.arange(300).astype(str), town=rng.integers(40, size=300).astype(str))
     assert set(ranking(SelectiveNaiveBayes(), X, y)[:4]) == {96, 97, 98, 99}
-    assert not BinnedTable(make_dataset(X, y)).model(np.array([0, 1, 100, 101]))[0].any()
-
-
-def test_bins_are_even_and_keep_rare_values_apart():
-    bins = quantile_bins(np.array([np.arange(100.0), np.arange(100) < 3, np.arange(100) >= 3]), 10)
-    assert np.bincount(bins[0]).tolist() == [10] * 10
-    assert [len(set(row)) for row in bins[1:]] == [2, 2]
+    assert not BinCounts(make_dataset(X, y)).model(np.array([0, 1, 100, 101]))[0].any()
 
 
 def test_a_pass_has_the_costs_of_scikit_learn_and_the_votes_of_plain_counting():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 5))
     y = np.digitize(X[:, 0] + X[:, 3], [-1, 1])
-    table, size_costs = BinnedTable(make_dataset(X, y)), 12.0 * np.arange(6)
+    table, size_costs = BinCounts(make_dataset(X, y)), 12.0 * np.arange(6)
     model = table.model(np.arange(5))
     bins = model[0].T
     information = table.information(np.arange(5)).clip(0)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 from pydantic import Field
-from scipy import sparse
-from scipy.special import expit
 
 from featsift.cancelling import checkpoint
+from featsift.data.matrix import dense
+from featsift.rankers.embedded.base import Sampled
 from featsift.rankers.embedded.design import Design
-from featsift.rankers.embedded.sampled import Sampled
 from featsift.rankers.protocol import Context, Scores
+from featsift.stats.glm import Loss
 
 HIDDEN = (20, 8)
 # Of the gamma prior of an input's precision. It is small, so that a few scales may be far above the rest.
@@ -25,9 +25,8 @@ ACCEPTANCE = 0.7  # at which the step size aims while it is tuned
 class Network:
     """Two tanh layers, and an output a target. The weights are one vector: each layer's, then its biases."""
 
-    def __init__(self, X: np.ndarray, Y: np.ndarray, row_weights: np.ndarray, for_classes: bool) -> None:
-        self.X, self.Y, self.for_classes = X, Y.astype(X.dtype), for_classes
-        self.row_weights = row_weights.astype(X.dtype)[:, None]
+    def __init__(self, X: np.ndarray, Y: np.ndarray, row_weights: np.ndarray, loss: type[Loss]) -> None:
+        self.X, self.likelihood = X, loss(Y.astype(X.dtype), row_weights.astype(X.dtype)[:, None])
         self.noise_precision = 1.0  # of a regression target
         self._shapes = [(ins + 1, outs) for ins, outs in pairwise([X.shape[1], *HIDDEN, Y.shape[1]])]
         self._starts = np.cumsum([0, *(ins * outs for ins, outs in self._shapes)]).tolist()
@@ -35,9 +34,8 @@ class Network:
 
     def layers(self, w: np.ndarray) -> list[np.ndarray]:
         """Views of `w`, with a row an input and a last row of biases."""
-        return [
-            w[a:b].reshape(shape) for (a, b), shape in zip(pairwise(self._starts), self._shapes, strict=True)
-        ]
+        spans = pairwise(self._starts)
+        return [w[a:b].reshape(shape) for (a, b), shape in zip(spans, self._shapes, strict=True)]
 
     def by_weight(self, of_weights: list[Any], of_biases: list[float]) -> np.ndarray:
         """A number for each weight, from those of each layer."""
@@ -55,23 +53,16 @@ class Network:
 
     def loss(self, w: np.ndarray) -> float:
         """Minus the log likelihood, up to a constant."""
-        outputs = self.activations(w)[-1].astype(np.float64)
-        if self.for_classes:
-            return float((self.row_weights * np.logaddexp(0, -self.Y * outputs)).sum())
-        return float((self.row_weights * (outputs - self.Y) ** 2).sum() * self.noise_precision / 2)
+        return self.likelihood.total(self.activations(w)[-1].astype(np.float64)) * self.noise_precision
 
     def gradient(self, w: np.ndarray) -> np.ndarray:
-        *values, outputs = self.activations(w)
-        if self.for_classes:
-            slopes = -self.row_weights * self.Y * expit(-self.Y * outputs)
-        else:
-            slopes = self.row_weights * self.noise_precision * (outputs - self.Y)
+        (*values, outputs), own = self.activations(w), self.likelihood
+        slopes = -type(own)(own.y, own.weights * self.noise_precision).residuals(outputs)
         gradient = np.empty_like(w)
-        for inputs, layer, own in zip(
-            values[::-1], self.layers(w)[::-1], self.layers(gradient)[::-1], strict=True
-        ):
-            own[:-1], own[-1] = inputs.T @ slopes, slopes.sum(axis=0)
-            if inputs is not self.X:
+        for layer, part in zip(self.layers(w)[::-1], self.layers(gradient)[::-1], strict=True):
+            inputs = values.pop()
+            part[:-1], part[-1] = inputs.T @ slopes, slopes.sum(axis=0)
+            if values:
                 slopes = (slopes @ layer[:-1].T) * (1 - inputs * inputs)
         return gradient
 
@@ -116,12 +107,10 @@ class Priors:
     def step_sizes(self) -> np.ndarray:
         """From the energy's typical curvature in each weight. As in Neal's, the weights play no part in it."""
         network = self._network
-        output = len(network.X) * (0.25 if network.for_classes else network.noise_precision)
-        second = output * network.Y.shape[1] / self._later[1]
-        first = second * HIDDEN[1] / self._later[0]
-        return (
-            self.precisions() + network.by_weight([first, second, output], [first, second, output])
-        ) ** -0.5
+        output = len(network.X) * network.likelihood.most_curvature * network.noise_precision
+        second = output * network.likelihood.y.shape[1] / self._later[1]
+        curvatures = [second * HIDDEN[1] / self._later[0], second, output]
+        return (self.precisions() + network.by_weight(curvatures, curvatures)) ** -0.5
 
     def start_at(self, w: np.ndarray) -> None:
         """Take the inputs' scales from their weights, but leave each some room to move."""
@@ -136,9 +125,8 @@ class Priors:
         self.inputs = np.minimum(drawn, LEAST_SCALE**-2)
         self._rate = rng.gamma(0.5 + INPUT_SHAPE * len(drawn), 1 / (len(drawn) + self.inputs.sum()))
         self._later = np.array([rng.gamma(1 + one.size / 2, 2 / (1 + (one**2).sum())) for one in later])
-        if not network.for_classes:
-            squares = 2 * network.loss(w) / network.noise_precision
-            network.noise_precision = float(rng.gamma(1 + network.Y.size / 2, 2 / (0.1 + squares)))
+        misfit = network.loss(w) / network.noise_precision
+        network.noise_precision = network.likelihood.draw_precision(misfit, rng)
 
 
 def starting_weights(network: Network, rng: np.random.Generator) -> np.ndarray:
@@ -185,15 +173,11 @@ class BayesNn(Sampled):
     def score_design(self, design: Design, context: Context) -> Scores:
         Y, shares = np.column_stack(design.targets), design.weights / design.weights.sum()
         centred = Y - shares @ Y
-        # The design's columns have a variance of 1.
-        correlations = np.abs(design.X.T @ (centred * shares[:, None] / np.sqrt(shares @ centred**2))).max(
-            axis=1
-        )
+        unit_targets = centred * shares[:, None] / np.sqrt(shares @ centred**2)
+        correlations = np.abs(design.X.T @ unit_targets).max(axis=1)  # the columns have a variance of 1
         columns = np.sort(np.argsort(-correlations.astype(np.float32), kind="stable")[: self.candidates])
-        X = design.X[:, columns].toarray() if sparse.issparse(design.X) else design.X[:, columns]
-        network = Network(
-            np.ascontiguousarray(X - shares @ X, np.float32), Y, design.weights, design.for_classes
-        )
+        X = dense(design.X[:, columns])
+        network = Network(np.ascontiguousarray(X - shares @ X, np.float32), Y, design.weights, design.loss)
         scales = list(self._chain(network, np.random.default_rng(context.seed)))
         strengths = np.zeros(len(design.owner))
         strengths[columns] = np.median(scales[self.draws // 3 :], axis=0)

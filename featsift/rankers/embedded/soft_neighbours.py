@@ -4,13 +4,15 @@ A row is predicted by all others, weighted by exp(-distance² / width). The loss
 overfits less than an accuracy does; and adding a feature only multiplies the weights by that feature's factor.
 """
 
+from functools import partial
+
 import numpy as np
 from pydantic import Field
 
 from featsift.data.ragged import Ragged
 from featsift.kernels.jit import vector_kernel
+from featsift.rankers.embedded.base import Sampled
 from featsift.rankers.embedded.design import Design
-from featsift.rankers.embedded.sampled import Sampled, balanced_weights
 from featsift.rankers.protocol import Context, Scores, scores_from_order
 from featsift.scorers.exact.columns import exp_of_negative
 
@@ -18,8 +20,6 @@ _MOST_QUERIES = 500
 _PAIRS_AT_ONCE = 200_000_000  # of rows, over a task's candidates: about a second between checkpoints
 _WIDTH_STEPS = (0.5, 0.7, 1.0, 1.4, 2.0)
 _LEAST_WIDTH = 0.25
-# This share of each prediction is uniform, so that one hopeless row cannot outweigh the rest.
-_SMOOTHING = 0.02
 _LEAST_EXPONENT = -300.0  # products of two weights stay clear of denormal numbers
 
 
@@ -61,16 +61,9 @@ class _Neighbourhood:
     """The distances in the features chosen so far."""
 
     def __init__(self, design: Design) -> None:
-        data, self._for_classes = design.data, design.for_classes
-        self._values = np.ascontiguousarray(design.X.T)
-        self._row_weights = balanced_weights(design)
-        self._n_queries = count = min(data.n_rows, _MOST_QUERIES)
-        strata = data.strata
-        self._line_of = strata[:count]
-        self._lines = (
-            np.eye(strata.max() + 1)[strata].T.copy() if self._for_classes else np.array(design.targets)
-        )
-        groups = data.group_codes
+        self._design, self._values = design, np.ascontiguousarray(design.X.T)
+        self._row_weights, groups = design.balanced_weights, design.data.group_codes
+        self._n_queries = count = min(len(groups), _MOST_QUERIES)
         self._barred = groups[:count, None] == groups
         self._distances = np.where(self._barred, 1e300, 0.0)
         self._width = 1.0
@@ -82,17 +75,8 @@ class _Neighbourhood:
 
     def _losses(self, weights: np.ndarray, candidates: Ragged) -> np.ndarray:
         values = self._values / np.sqrt(self._width)
-
-        def votes(line_of: np.ndarray) -> np.ndarray:
-            return soft_votes(weights, values, candidates.starts, candidates.items, self._lines, line_of)
-
-        if self._for_classes:
-            losses = -np.log(_SMOOTHING / len(self._lines) + (1 - _SMOOTHING) * votes(self._line_of))
-        else:
-            losses = sum(
-                (votes(np.full_like(self._line_of, target)) - line[: self._n_queries]) ** 2
-                for target, line in enumerate(self._lines)
-            )
+        vote = partial(soft_votes, weights, values, candidates.starts, candidates.items)
+        losses = self._design.vote_losses(vote, self._n_queries)
         return (losses * self._row_weights[: self._n_queries]).sum(axis=1)
 
     def losses_with(self, candidates: Ragged) -> np.ndarray:
@@ -120,7 +104,7 @@ class SoftNeighbours(Sampled):
         return 20_000 if n_rows <= 200 else 5000
 
     def score_design(self, design: Design, context: Context) -> Scores:
-        blocks = Ragged.of(design.blocks(np.arange(len(design.owner))))
+        blocks = Ragged.of(design.blocks())
         neighbourhood, left, order = _Neighbourhood(design), np.arange(len(blocks)), list[int]()
         pairs = min(len(design.X), _MOST_QUERIES) * len(design.X)
         while len(left) and len(order) < (context.wanted or self.depth):

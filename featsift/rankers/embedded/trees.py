@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 from scipy import sparse
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.tree import DecisionTreeClassifier
 
 from featsift.cancelling import checkpoint
@@ -28,13 +27,9 @@ class RandomForest(Embedded):
     max_rows: int = Field(20_000, ge=2)
 
     def score_design(self, design: Design, context: Context) -> Scores:
-        X, y = _for_trees(design)
+        X, (forest, y) = _single_precision(design.X), design.forest()
         n_rows, width = X.shape
-        tried = int(np.sqrt(width))
-        if not design.for_classes:
-            tried = max(tried, min(width // 3, 100))
-        forest = (RandomForestClassifier if design.for_classes else RandomForestRegressor)(
-            max_features=tried,
+        forest.set_params(
             max_samples=self.max_rows if n_rows > self.max_rows else None,
             n_jobs=context.n_workers if n_rows * width > 10_000 else 1,
             random_state=np.random.RandomState(np.random.MT19937(context.seed)),
@@ -61,15 +56,12 @@ class TreeMutualInformation(Embedded):
 
     def score_design(self, design: Design, context: Context) -> Scores:
         tree = DecisionTreeClassifier(criterion="entropy", random_state=context.seed % 2**32)
-        tree.fit(*_for_trees(design), sample_weight=design.weights)
+        tree.fit(_single_precision(design.X), design.forest()[1], sample_weight=design.weights)
         return Scores(design.total(tree.tree_.compute_feature_importances(normalize=False)))
 
 
-def _for_trees(design: Design) -> tuple[Any, np.ndarray]:
-    X = design.X.astype(np.float32)
+def _single_precision(X: Any) -> Any:
+    X = X.astype(np.float32)
     if sparse.issparse(X):
         X.indices, X.indptr = sparse.safely_cast_index_arrays(X)
-    if design.for_classes:
-        y = design.data.y
-        return X, np.unique(y, return_inverse=True)[1].reshape(y.shape)
-    return X, np.column_stack(design.targets) if len(design.targets) > 1 else design.targets[0]
+    return X

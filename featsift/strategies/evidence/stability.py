@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from featsift.cancelling import checkpoint
-from featsift.strategies.evidence.paths import KEPT, path_end
-from featsift.strategies.evidence.score_tests import Given
-from featsift.strategies.evidence.screen import Screen
+from featsift.stats.lasso import KEPT, path_end
+from featsift.stats.least_squares import unit_length, without
+from featsift.stats.score_tests import NullModel, StandardisedTable
+from featsift.stats.screens import MarginalScreen
 from featsift.strategies.evidence.stepwise import Stepwise
-from featsift.strategies.evidence.table import Table
-from featsift.strategies.evidence.vectors import unit_length, without
 
 FOLLOWED = 30  # of each shuffled copy of the table, the columns that look best on the pilot paths
 # The rate is shared between the two ways in. The rest is a reserve for what a count of independent chance
@@ -39,16 +38,14 @@ def make_shortlist(search: Stepwise) -> Shortlist:
     """Half of the rows cannot carry a lasso over thousands of columns, so all rows narrow them first."""
     screen, chosen = search.screen, search.select()
     step = search.beside(chosen)
-    rivals = int(np.clip(screen.given.freedom // _ROWS_A_RIVAL, _FEWEST_RIVALS, _MOST_RIVALS))
+    rivals = int(np.clip(screen.model.freedom // _ROWS_A_RIVAL, _FEWEST_RIVALS, _MOST_RIVALS))
     best = np.argsort(np.minimum(step.added, step.alone).round(6), kind="stable")[: len(chosen) + rivals]
     related = np.abs(screen.columns @ screen.columns[chosen].T) > screen.related
     related[chosen] = np.tril(related[chosen], -1)
-    return Shortlist(
-        np.array(chosen, dtype=np.int64), np.sort(best), step.added, step.alone, related.any(axis=1)
-    )
+    return Shortlist(np.array(chosen, np.int64), np.sort(best), step.added, step.alone, related.any(axis=1))
 
 
-def halves(table: Table, rng: np.random.Generator) -> list[np.ndarray]:
+def halves(table: StandardisedTable, rng: np.random.Generator) -> list[np.ndarray]:
     """The rows of every second group, in a random order within each class, and the other rows."""
     blocks = np.arange(table.n_rows) if table.blocks is None else table.blocks
     strata = np.bincount(blocks, table.data.strata) / np.bincount(blocks)
@@ -64,11 +61,11 @@ class HalfSamples:
     """
 
     def __init__(
-        self, screen: Screen, chosen: np.ndarray, columns: np.ndarray, seed: int, copies: int
+        self, screen: MarginalScreen, chosen: np.ndarray, columns: np.ndarray, seed: int, copies: int
     ) -> None:
         self._table, self._seed, self._columns = screen.table, seed, screen.columns[columns]
-        given = Given(screen.table, screen.columns[chosen])
-        self._responses = unit_length(without(given.explained + given.clipped, screen.given.basis))
+        model = NullModel(screen.table, screen.columns[chosen])
+        self._responses = unit_length(without(model.explained + model.clipped, screen.model.basis))
         self._chance_columns = self._shuffled_columns(screen, copies)
 
     def count(self, pairs: range) -> tuple[np.ndarray, np.ndarray]:
@@ -98,7 +95,7 @@ class HalfSamples:
                 duals[response, side][:, rows] = residuals * np.sqrt(weights)
         return times, duals.reshape(count, 2 * KEPT, -1)
 
-    def _shuffled_columns(self, screen: Screen, copies: int) -> np.ndarray:
+    def _shuffled_columns(self, screen: MarginalScreen, copies: int) -> np.ndarray:
         """Of each copy of the whole table, not only of the shortlist, the columns that could be stable."""
         pilot = np.sum([self._paths(pair)[1] for pair in range(_PILOT_PAIRS)], axis=(0, 2))
         rng, columns = np.random.default_rng([self._seed, 2]), []
@@ -108,7 +105,7 @@ class HalfSamples:
             rows = self._table.shuffled_rows(rng)
             moved = np.array([np.bincount(rows, one, len(rows)) for one in pilot], dtype=np.float32)
             best = np.argpartition(-np.abs(moved @ single.T).max(axis=0), followed - 1)[:followed]
-            shuffled = unit_length(without(screen.columns[best][:, rows], screen.given.basis))
+            shuffled = unit_length(without(screen.columns[best][:, rows], screen.model.basis))
             columns.append(shuffled.astype(np.float32))
         return np.vstack(columns)
 

@@ -1,8 +1,9 @@
 """The stepwise search that stops where chance columns would do as well.
 
-A column has two ways in. It may add more to the chosen columns than chance columns do, which finds causes
-that each explain a part of the target. Or it may beat them by itself, without being an echo of a chosen
-column, which finds markers: each follows the target, so that the first few hide the rest.
+*Chance columns* are the table's columns with their rows permuted. A column has two ways in. It may add more to
+the chosen columns than they do, which finds causes that each explain a part of the target. Or it may beat them by
+itself, which finds markers: each follows the target, so that the first few hide the rest. That way is closed to
+an *echo*, a column that correlates more with a chosen one than with the target.
 """
 
 from dataclasses import dataclass
@@ -10,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from featsift.cancelling import checkpoint
-from featsift.strategies.evidence.score_tests import Given
-from featsift.strategies.evidence.screen import Chance, Screen
+from featsift.stats.score_tests import NullModel
+from featsift.stats.screens import MarginalScreen, PermutationNull
 
 # In a list of k columns, fewer than k times this many chance columns are expected to match any one.
 RATE = 0.1
@@ -37,16 +38,16 @@ class Step:
 
 
 class Stepwise:
-    def __init__(self, screen: Screen, chance: Chance) -> None:
-        self.screen, self.table, self.columns, self.chance = screen, screen.table, screen.columns, chance
-        self._alone = chance.log_expected(screen.own_evidence)
-        self._with_target = np.sqrt(screen.given.shares(self.columns))
-        self.most = min(MOST_COLUMNS, len(self.columns), max(screen.given.freedom // ROWS_A_COLUMN, 1))
+    def __init__(self, screen: MarginalScreen, null: PermutationNull) -> None:
+        self.screen, self.table, self.columns, self.null = screen, screen.table, screen.columns, null
+        self._alone = null.log_expected(screen.own_evidence)
+        self._with_target = np.sqrt(screen.model.shares(self.columns))
+        self.most = min(MOST_COLUMNS, len(self.columns), max(screen.model.freedom // ROWS_A_COLUMN, 1))
 
     def select(self) -> list[int]:
         """The columns that pass, in the order in which they entered."""
         chosen: list[int] = []
-        passed, promise = 0, self.chance.log_expected(self.screen.evidence) - np.log(MOST_EXPECTED)
+        passed, promise = 0, self.null.log_expected(self.screen.evidence) - np.log(MOST_EXPECTED)
         promise[self.screen.evidence == self.screen.own_evidence] = np.inf
         while len(chosen) < min(self.most, passed + PATIENCE + 1):
             shortfall = self._step(chosen, slice(None)).shortfall(len(chosen) + 1)
@@ -61,9 +62,9 @@ class Stepwise:
 
         Going on step by step would only fit the noise.
         """
-        given = Given(self.table, self.columns[chosen])
-        merit = given.test(self.columns) + self.screen.own_evidence
-        merit[np.isinf(given.spreads(self.columns)[0])] = -1
+        model = NullModel(self.table, self.columns[chosen])
+        merit = model.test(self.columns) + self.screen.own_evidence
+        merit[np.isinf(model.spreads(self.columns)[0])] = -1
         merit[chosen] = -np.inf
         rest = np.argsort(-merit, kind="stable")[: len(merit) - len(chosen)]
         return np.append(chosen, rest).astype(np.int64)
@@ -86,8 +87,8 @@ class Stepwise:
 
     def _step(self, chosen: list[int], candidates: np.ndarray | slice) -> Step:
         checkpoint()
-        columns, given = self.columns[candidates], Given(self.table, self.columns[chosen])
-        added, alone = given.test(columns), self._alone[candidates]
+        columns, model = self.columns[candidates], NullModel(self.table, self.columns[chosen])
+        added, alone = model.test(columns), self._alone[candidates]
         # Where far more pass by themselves than are chosen, they share a cause: each must then add something.
         passing = self._alone <= np.log(RATE * (len(chosen) + 1))
         passing[chosen] = False
@@ -97,25 +98,23 @@ class Stepwise:
         echoes = closeness > np.maximum(self._with_target[candidates], self.screen.related)[:, None]
         distinct[echoes.any(axis=1)] = np.inf
         # Such members come after all columns that pass on their own account, and by their own evidence.
-        members = echoes[:, self._modules_that_add(chosen, given)].any(axis=1) & (
-            alone < np.log(MOST_EXPECTED)
-        )
-        members &= self._agree(columns, columns, given)
+        members = echoes[:, self._modules_that_add(chosen, model)].any(axis=1)
+        members &= (alone < np.log(MOST_EXPECTED)) & self._agree(columns, columns, model)
         distinct[members] = np.log(RATE) + 1e-3 * alone[members].clip(-100, 0) - 1e-6
         distinct[added == 0] = np.inf
-        return Step(self.chance.log_expected(added), distinct)
+        return Step(self.null.log_expected(added), distinct)
 
-    def _modules_that_add(self, chosen: list[int], given: Given) -> np.ndarray:
+    def _modules_that_add(self, chosen: list[int], model: NullModel) -> np.ndarray:
         """For each chosen column, whether the mean of its neighbours adds to the chosen, in its direction.
 
         The target then follows what they share, and each of them is one more measurement of that.
         """
         shared = self.screen.shared(chosen)
         needed = np.log(max(int(shared.any(axis=1).sum()), 1) / (2 * MODULE_LEVEL))
-        return (given.test(shared) > needed) & self._agree(shared, self.columns[chosen], given)
+        return (model.test(shared) > needed) & self._agree(shared, self.columns[chosen], model)
 
-    def _agree(self, adding: np.ndarray, alone: np.ndarray, given: Given) -> np.ndarray:
-        before, now = (one.clipped * self.table.weights for one in (self.screen.given, given))
+    def _agree(self, adding: np.ndarray, alone: np.ndarray, model: NullModel) -> np.ndarray:
+        before, now = (one.clipped * self.table.weights for one in (self.screen.model, model))
         return ((adding @ now.T) * (alone @ before.T)).sum(axis=1) > 0
 
     def _pruned(self, chosen: list[int]) -> list[int]:

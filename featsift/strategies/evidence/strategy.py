@@ -3,6 +3,7 @@
 import math
 from collections.abc import Generator
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,26 +11,11 @@ from pydantic import Field
 
 from featsift.data.dataset import Dataset
 from featsift.errors import InputError
-from featsift.strategies.evidence.interactions import interacting
-from featsift.strategies.evidence.screen import Chance, Screen
-from featsift.strategies.evidence.stability import (
-    HalfSamples,
-    Shortlist,
-    expected_false,
-    make_shortlist,
-    q_values,
-)
+from featsift.stats.screens import MarginalScreen, PermutationNull, interacting
+from featsift.strategies.evidence import stability
 from featsift.strategies.evidence.stepwise import Stepwise
 from featsift.strategies.evidence.table import can_hold, table_of
-from featsift.strategies.protocol import (
-    Compute,
-    Problem,
-    Search,
-    Strategy,
-    Verdict,
-    WorkContext,
-    WorkItem,
-)
+from featsift.strategies.protocol import Compute, Problem, Search, Strategy, Verdict, WorkContext, WorkItem
 
 SIGNAL_LEVEL = 0.05
 _SHUFFLES_AN_ITEM, _PAIRS_AN_ITEM = 100, 5
@@ -97,12 +83,11 @@ class StabilitySelection(_AgainstChance):
         if leaders is not None:
             copies = int(np.clip(math.ceil(5 / self.fdr), 100, 1000))
             ((p_value, *parts),) = yield Compute([_Shortlist(seed, leaders)])
-            shortlist, firsts = Shortlist(*parts), range(0, self.pairs, _PAIRS_AN_ITEM)
-            counts = yield Compute(
-                [_Halves(seed, shortlist.chosen, shortlist.columns, copies, first) for first in firsts]
-            )
+            shortlist, firsts = stability.Shortlist(*parts), range(0, self.pairs, _PAIRS_AN_ITEM)
+            items = [_Halves(seed, shortlist.chosen, shortlist.columns, copies, first) for first in firsts]
+            counts = yield Compute(items)
             times, by_chance = (np.sum(one, axis=0) for one in zip(*counts, strict=True))
-            expected = expected_false(shortlist, times, by_chance, copies)
+            expected = stability.expected_false(shortlist, times, by_chance, copies)
             ((ranking, q),) = yield Compute([_QValues(seed, expected, shortlist.added)])
             # No list is surer than that there is anything to find.
             q = np.maximum(q, min(2 * p_value, 1.0))
@@ -150,9 +135,9 @@ class _Item(WorkItem):
     def key(self) -> tuple[str, *tuple[np.ndarray, ...]]:
         return (self.name, *(np.atleast_1d(getattr(self, one.name)) for one in fields(self)))
 
-    def screen(self, context: WorkContext) -> Screen:
+    def screen(self, context: WorkContext) -> MarginalScreen:
         table = table_of(context, self.seed)
-        return context.hold(("evidence screen", self.seed), lambda: Screen(table))
+        return context.hold(("evidence screen", self.seed), lambda: MarginalScreen(table))
 
 
 class _FirstLook(_Item):
@@ -172,7 +157,7 @@ class _Shuffles(_Item):
 
     def run(self, context: WorkContext) -> np.ndarray:
         rng = np.random.default_rng([self.seed, 0, self.number])
-        return self.screen(context).chance(rng, _SHUFFLES_AN_ITEM)
+        return self.screen(context).permuted(rng, _SHUFFLES_AN_ITEM)
 
 
 @dataclass(frozen=True)
@@ -185,10 +170,10 @@ class _Select(_Item):
     name = "evidence select"
 
     def run(self, context: WorkContext) -> tuple[np.ndarray, ...]:
-        screen, chance = self.screen(context), Chance(self.leaders)
-        table, search = screen.table, Stepwise(screen, chance)
+        screen, null = self.screen(context), PermutationNull(self.leaders)
+        table, search = screen.table, Stepwise(screen, null)
         level = SIGNAL_LEVEL - 0.02 * self.interactions
-        signal = chance.p_value(screen.evidence) <= level
+        signal = null.p_value(screen.evidence) <= level
         chosen = search.select() if signal else []
         if self.interactions:
             found = interacting(table, chosen, search.ranking(chosen))
@@ -204,8 +189,8 @@ class _Shortlist(_Item):
     name = "stability shortlist"
 
     def run(self, context: WorkContext) -> tuple[np.ndarray, ...]:
-        screen, chance = self.screen(context), Chance(self.leaders)
-        return np.array(chance.p_value(screen.evidence)), *make_shortlist(Stepwise(screen, chance))
+        screen, null = self.screen(context), PermutationNull(self.leaders)
+        return np.array(null.p_value(screen.evidence)), *stability.make_shortlist(Stepwise(screen, null))
 
 
 @dataclass(frozen=True)
@@ -219,10 +204,8 @@ class _Halves(_Item):
 
     def run(self, context: WorkContext) -> tuple[np.ndarray, ...]:
         screen = self.screen(context)
-        samples = context.hold(
-            (self.name, self.seed, self.copies),
-            lambda: HalfSamples(screen, self.chosen, self.columns, self.seed, self.copies),
-        )
+        make = partial(stability.HalfSamples, screen, self.chosen, self.columns, self.seed, self.copies)
+        samples = context.hold((self.name, self.seed, self.copies), make)
         return samples.count(range(self.first, self.first + _PAIRS_AN_ITEM))
 
 
@@ -239,4 +222,4 @@ class _QValues(_Item):
         table = table_of(context, self.seed)
         of_units = np.full(table.n_units, np.inf)
         np.minimum.at(of_units, table.units, self.expected)
-        return table.units_in_order(np.lexsort((self.added, self.expected))), q_values(of_units)
+        return table.units_in_order(np.lexsort((self.added, self.expected))), stability.q_values(of_units)

@@ -1,16 +1,15 @@
-"""The table as the tests see it: standardised numbers, one row of the array a column."""
+"""From a search's data to the table that the score tests take."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from featsift.data.dataset import Dataset
+from featsift.data.design import standardised
 from featsift.data.encoding import Encoding
 from featsift.data.ragged import Ragged
 from featsift.data.sampling import codes_of, even_sample
-from featsift.strategies.evidence.vectors import standardised
+from featsift.stats.score_tests import StandardisedTable
 from featsift.strategies.protocol import WorkContext
 from featsift.strategies.space import SearchSpace
 
@@ -19,63 +18,16 @@ _MOST_HELD = 200_000_000
 MOST_LEVELS = 100  # of a candidate; its rarer levels are not tested
 
 
-@dataclass(frozen=True)
-class Table:
-    """Rows of weight zero and constant columns are left out. Columns have mean 0 and length 1."""
-
-    columns: np.ndarray  # (columns, rows): the candidates, a category as one column a level
-    units: np.ndarray  # each column's free unit
-    covariates: np.ndarray  # (columns, rows): the included columns
-    data: Dataset  # of these rows, without features
-    blocks: np.ndarray | None  # the number of each row's group, if rows are not independent
-    n_units: int
-    n_sampled: int  # how many rows were taken, or 0 if all were
-
-    @property
-    def n_rows(self) -> int:
-        return self.data.n_rows
-
-    @cached_property
-    def weights(self) -> np.ndarray:
-        return self.data.row_shares * self.n_rows
-
-    @cached_property
-    def membership(self) -> sparse.csr_array:
-        """Shape (rows, groups)."""
-        return sparse.csr_array((np.ones(self.n_rows), (np.arange(self.n_rows), self.blocks)))
-
-    @cached_property
-    def responses(self) -> np.ndarray:
-        """Shape (responses, rows): each regression target, or a 0/1 row for each class but one of two."""
-        rows: list[np.ndarray] = []
-        for y in self.data.target.table.T:
-            if self.data.task == "classes":
-                codes = codes_of(y)
-                rows += [codes == code for code in range(int(codes.max() == 1), codes.max() + 1)]
-            else:
-                rows.append(y)
-        return standardised(np.array(rows, dtype=np.float64))
-
-    def shuffled_rows(self, rng: np.random.Generator) -> np.ndarray:
-        """For each row another, such that a group's rows all come from one group."""
-        return self.data.target.shuffled_rows(self.blocks, rng)
-
-    def units_in_order(self, columns: np.ndarray) -> np.ndarray:
-        """The units of these columns, each where it first occurs."""
-        units = self.units[columns]
-        return units[np.sort(np.unique(units, return_index=True)[1])]
-
-
 def can_hold(n_rows: int, space: SearchSpace) -> bool:
     """The table is dense, and the tests keep some five arrays of its size."""
     return min(n_rows, FEWEST_ROWS) * len(space.units.items) <= _MOST_HELD
 
 
-def table_of(context: WorkContext, seed: int) -> Table:
+def table_of(context: WorkContext, seed: int) -> StandardisedTable:
     return context.hold(("evidence table", seed), lambda: make_table(context.data, context.space, seed))
 
 
-def make_table(data: Dataset, space: SearchSpace, seed: int) -> Table:
+def make_table(data: Dataset, space: SearchSpace, seed: int) -> StandardisedTable:
     data = data.without_weightless_rows()
     most = int(np.clip(MOST_CELLS // len(space.units.items), FEWEST_ROWS, MOST_ROWS))
     sampled = data.n_rows > most
@@ -84,23 +36,19 @@ def make_table(data: Dataset, space: SearchSpace, seed: int) -> Table:
     encoding = Encoding(data.X)
     columns, units = _encoded(encoding, space.units, MOST_LEVELS)
     covariates, _ = _encoded(encoding, space.forced, data.n_rows)
-    bare = data.columns(np.zeros(0, dtype=np.int64))
-    table = Table(columns, units, covariates, bare, _blocks(data), space.n_units, data.n_rows * sampled)
-    return table if data.groups is None else _merged(table)
+    bare, n_sampled = data.columns(np.zeros(0, dtype=np.int64)), data.n_rows * sampled
+    table = StandardisedTable(columns, units, covariates, bare, _blocks(data), space.n_units, n_sampled)
+    return table if data.groups is None or table.blocks is None else _merged(table, table.blocks)
 
 
-def _merged(table: Table) -> Table:
+def _merged(table: StandardisedTable, groups: np.ndarray) -> StandardisedTable:
     """One row a group, the mean of its rows, if no group has two outcomes: only groups are then evidence."""
-    if table.blocks is None:
+    _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
+    if (table.data.y != table.data.y[firsts][groups]).any():
         return table
-    _, firsts, sizes = np.unique(table.blocks, return_index=True, return_counts=True)
-    if (table.data.y != table.data.y[firsts][table.blocks]).any():
-        return table
-    columns, covariates = (
-        standardised(np.ascontiguousarray(one @ table.membership) / sizes)
-        for one in (table.columns, table.covariates)
-    )
-    data = replace(table.data.rows(firsts), weights=np.bincount(table.blocks, table.weights) / sizes)
+    columns = standardised(table.columns @ table.membership / sizes)
+    covariates = standardised(table.covariates @ table.membership / sizes)
+    data = replace(table.data.rows(firsts), weights=np.bincount(groups, table.weights) / sizes)
     return replace(table, columns=columns, covariates=covariates, data=data, blocks=None)
 
 

@@ -6,10 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from featsift.data.dataset import Dataset
+from featsift.data.design import contrasts_of, standardise
 from featsift.data.encoding import Encoding
+from featsift.data.matrix import column_chunks
 from featsift.data.prepare import Prepare
 from featsift.data.sampling import codes_of, even_sample, even_shares, members_of
-from featsift.data.target import SurvivalTarget
 from featsift.kernels.nearest import PADDING
 from featsift.strategies.space import SearchSpace
 
@@ -17,7 +18,6 @@ from featsift.strategies.space import SearchSpace
 MOST_REFERENCES = 2560
 _MOST_WINDOWS = 8
 _POOL_CELLS = 64_000_000
-_CHUNK_CELLS = 2_000_000
 
 
 class RewardData(NamedTuple):
@@ -53,12 +53,21 @@ def make_reward_data(
 ) -> RewardData:
     encoding = Encoding(data.X)
     pool = choose_pool(data, len(encoding.owner), seed)
+    is_sparse, scaled = sparse.issparse(data.X), sparse.csc_matrix((1, 1))
     width = -(-len(pool) // PADDING) * PADDING
-    if sparse.issparse(data.X):
-        matrix = np.zeros((0, width), dtype=np.float32)
+    matrix = np.zeros((0 if is_sparse else len(encoding.owner), width), np.float32)
+    if is_sparse:
         scaled = Prepare(keep_sparse=True).fit_transform(data.X[pool]).tocsc()
-    else:
-        matrix, scaled = _standardised(encoding, pool, width), sparse.csc_matrix((1, 1))
+    shares = np.full(len(pool), 1 / len(pool))
+    for chunk in column_chunks(data.n_rows, len(matrix)):
+        block = encoding.design(np.arange(chunk.start, chunk.stop)).take(pool, axis=1)
+        variances = standardise(block, shares, np.sqrt(shares))
+        # Numbers get a variance of 1. Levels keep their own, or a rare one would outweigh every other column.
+        wanted = np.where(encoding.categorical[encoding.owner[chunk]], variances, 1.0)
+        matrix[chunk, : len(pool)] = block * np.sqrt(len(pool) * wanted)[:, None]
+    targets = np.ascontiguousarray(contrasts_of(data, pool))
+    if not np.isin(targets, (0, 1)).all():
+        targets -= np.median(targets, axis=0)  # votes are kept in float32
     units = space.units.expand(encoding.spans)
     strata = members_of(data.strata[pool])
     group_of = np.arange(len(pool)) if data.groups is None else codes_of(data.groups[pool])
@@ -71,13 +80,11 @@ def make_reward_data(
         space.forced.expand(encoding.spans).items,
         units.starts,
         units.items,
-        _targets(data, pool),
+        targets,
         data.weights_or_ones[pool],
         strata.starts,
         strata.items,
-        even_shares(
-            strata.sizes, max(n_queries, 2 * len(strata))
-        ),  # an AUC is least noisy with equal classes
+        even_shares(strata.sizes, max(n_queries, 2 * len(strata))),  # equal classes steady an AUC
         group_of,
         groups.starts,
         groups.items,
@@ -85,33 +92,3 @@ def make_reward_data(
         k,
         tie_credit,
     )
-
-
-def _standardised(encoding: Encoding, pool: np.ndarray, width: int) -> np.ndarray:
-    n_columns = len(encoding.owner)
-    matrix = np.zeros((n_columns, width), dtype=np.float32)
-    step = max(_CHUNK_CELLS // encoding.X.shape[0], 1)
-    for first in range(0, n_columns, step):
-        columns = np.arange(first, min(first + step, n_columns))
-        block = encoding.design(columns)[:, pool]
-        known = np.isfinite(block)
-        block[~known] = 0.0
-        block -= block.sum(axis=1, keepdims=True) / np.maximum(known.sum(axis=1, keepdims=True), 1)
-        block[~known] = 0.0
-        spread = block.std(axis=1, keepdims=True)
-        spread[(spread == 0) | encoding.categorical[encoding.owner[columns], None]] = 1.0
-        block[np.ptp(block, axis=1) == 0] = 0.0
-        matrix[columns, : len(pool)] = block / spread
-    return matrix
-
-
-def _targets(data: Dataset, pool: np.ndarray) -> np.ndarray:
-    y = data.target.outcomes(data.weights) if isinstance(data.target, SurvivalTarget) else data.y
-    y = y[pool].reshape(len(pool), -1)
-    if data.task == "classes":
-        indicators = [labels[:, None] == np.unique(labels) for labels in y.T]
-        y = np.hstack([one[:, 1:] if one.shape[1] == 2 else one for one in indicators])
-    else:
-        y = y.astype(np.float64)
-        y -= np.median(y, axis=0)  # votes are kept in float32
-    return np.ascontiguousarray(y, dtype=np.float64)

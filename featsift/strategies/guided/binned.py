@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
+from featsift.data.bins import dense_bins
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.data.matrix import column_chunks, take_columns, take_rows
-from featsift.rankers.bins import binned_block
 from featsift.strategies.guided.splits import SampledFold, make_splits
 from featsift.strategies.protocol import WorkContext
 
@@ -17,7 +17,7 @@ N_COARSE = 8
 _N_FINE, _N_QUANTILES = 16, 4
 _MOST_SPARSE_COLUMNS = 1000
 _MOST_CELLS, _FEWEST_ROWS, _MOST_ROWS = 3_000_000, 1000, 10_000  # of each split's test rows
-_LEVEL_PRIOR = 50  # rows' importance of shrinkage for a level's mean
+_LEVEL_PRIOR = 50  # a level's mean is shrunk as if by this many more rows of the overall mean
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,9 @@ def _make(context: WorkContext) -> BinnedTable:
     categorical, trends = np.zeros(len(columns), dtype=bool), np.zeros(len(columns))
     bin_scores = np.zeros((len(columns), 256), dtype=np.float32)
     for chunk in column_chunks(data.n_rows, len(columns)):
-        X = take_rows(take_columns(data.X, columns[chunk]), rows)
-        encoding = Encoding(X.toarray() if sparse.issparse(X) else X)
+        encoding = Encoding(take_rows(take_columns(data.X, columns[chunk]), rows))
         categorical[chunk] = encoding.categorical
-        numeric = np.flatnonzero(~encoding.categorical)
-        for block in [numeric, *np.flatnonzero(encoding.categorical)[:, None]]:
-            if len(block):
-                fine[chunk][block] = binned_block(encoding, block, _N_FINE).codes.reshape(len(block), -1)
+        fine[chunk] = dense_bins(encoding, np.arange(len(encoding.categorical)), _N_FINE)
     for place, codes in enumerate(fine):
         counts, sums = np.bincount(codes, minlength=256), np.bincount(codes, outcome, minlength=256)
         wider, scores = _level_tables(counts, sums) if categorical[place] else _quantile_tables(counts)

@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 
 from featsift.rankers.embedded.bayes_nn import Network, Priors, hamiltonian_move
+from featsift.stats.glm import LogisticLoss, Loss
 from tests.rankers.embedded.tables import linear, order_of, scores_of, top, xor
 from tests.rankers.tables import public_table
 
 
-@pytest.mark.parametrize("for_classes", [True, False])
-def test_the_gradient_matches_finite_differences(for_classes):
+@pytest.mark.parametrize("loss", [LogisticLoss, Loss])
+def test_the_gradient_matches_finite_differences(loss):
     rng = np.random.default_rng(0)
-    network = Network(rng.normal(size=(15, 3)), rng.choice([-1.0, 1], (15, 2)), rng.random(15), for_classes)
+    network = Network(rng.normal(size=(15, 3)), rng.choice([-1.0, 1], (15, 2)), rng.random(15), loss)
     network.noise_precision = 1.7
     w = rng.normal(size=network.size) / 2
     differences = [(network.loss(w + h) - network.loss(w - h)) / 2e-6 for h in 1e-6 * np.eye(len(w))]
@@ -37,7 +38,7 @@ def test_the_moves_sample_a_gaussian_posterior():
 
 def test_a_drawn_scale_follows_the_size_of_the_inputs_weights():
     rng = np.random.default_rng(0)
-    network = Network(np.zeros((5, 40)), np.ones((5, 1)), np.ones(5), True)
+    network = Network(np.zeros((5, 40)), np.ones((5, 1)), np.ones(5), LogisticLoss)
     w, priors, draws = np.full(network.size, 0.1), Priors(network), []
     network.layers(w)[0][0] = 2.0
     for _ in range(100):

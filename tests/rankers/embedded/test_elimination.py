@@ -8,9 +8,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, LinearSVC
 
 from featsift.errors import InputError
-from featsift.rankers.embedded.kernel_rfe import Fspp, KernelSvmRfe
-from featsift.rankers.embedded.linear_svm import LinearSvms
-from featsift.rankers.embedded.svm_rfe import SvmRfe
+from featsift.rankers.embedded.elimination import Fspp, KernelSvmRfe, SvmRfe
+from featsift.rankers.embedded.svm import LinearSvms
 from featsift.rankers.protocol import Context
 from tests.rankers.embedded.tables import design_of, noisy_linear, order_of, scores_of, standardised, top, xor
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn.metrics.pairwise import rbf_kernel
 
-from featsift.rankers.embedded import hkl
-from featsift.rankers.embedded.hkl import ActiveSet, Hkl, kernel_factor
+from featsift.rankers.embedded import kernel_learning
+from featsift.rankers.embedded.kernel_learning import ActiveSet, Hkl, kernel_factor
 from tests.rankers.embedded.tables import scores_of, top, xor
 
 
@@ -38,8 +38,8 @@ def test_the_objective_never_rises():
 
 
 def test_the_active_set_reaches_the_optimum_of_all_the_kernels(monkeypatch):
-    monkeypatch.setattr(hkl, "NEGLIGIBLE", 1e-8)
-    monkeypatch.setattr(hkl, "_BLOCK", 7)
+    monkeypatch.setattr(kernel_learning, "NEGLIGIBLE", 1e-8)
+    monkeypatch.setattr(kernel_learning, "_BLOCK", 7)
     X, y = xor(40, 5)
     y, alpha = y - y.mean(), 0.002
     nodes = [set(node) for size in (1, 2, 3) for node in combinations(range(5), size)]

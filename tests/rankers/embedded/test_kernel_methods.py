@@ -5,8 +5,7 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics.pairwise import rbf_kernel
 
-from featsift.rankers.embedded.scaling_criteria import radius_margin, span, validation
-from featsift.rankers.embedded.svm_scaling import SvmScaling
+from featsift.rankers.embedded.svm_scaling import SvmScaling, radius_margin, span, validation
 from tests.rankers.embedded.tables import design_of, linear, scores_of, top, xor
 
 

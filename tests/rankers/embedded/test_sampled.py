@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from featsift import Ranker
 from featsift.data.ragged import Ragged
-from featsift.rankers.embedded.kernel_ridge import scale_slopes
+from featsift.rankers.embedded.elimination import scale_slopes
 from featsift.rankers.embedded.soft_neighbours import soft_votes
 
 both = pytest.mark.parametrize("method", ["soft-neighbours", "kernel-ridge-rfe"])

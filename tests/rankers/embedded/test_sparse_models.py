@@ -9,11 +9,10 @@ from sklearn import linear_model
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import KFold
 
-from featsift.rankers.embedded import l1_solver
-from featsift.rankers.embedded.ard import posterior
-from featsift.rankers.embedded.l1_solver import L1Problem, cross_validated_penalty, solve_along_path
-from featsift.rankers.embedded.linear_programs import Fsv, solve_l1_svm
-from featsift.rankers.embedded.med import Med
+from featsift.rankers.embedded.bayes_linear import Med
+from featsift.rankers.embedded.sparse_svms import Fsv, solve_l1_svm
+from featsift.stats.glm import LogisticLoss, Loss, ridge_fit
+from featsift.stats.lasso import L1Problem, descend
 from tests.rankers.embedded.tables import linear, noisy_linear, order_of, scores_of, standardised
 
 
@@ -29,15 +28,15 @@ def test_an_orthogonal_design_is_soft_thresholded():
     X, y = noisy_linear()
     X = np.linalg.qr(X - X.mean(axis=0))[0] * np.sqrt(len(y))
     plain = X.T @ y / len(y)
-    w = solve_along_path(L1Problem(X, y, np.ones(len(y)), logistic=False), 0.1).w
+    w = L1Problem(X, Loss(y, np.ones(len(y)))).optimum(0.1).w
     np.testing.assert_allclose(w, np.sign(plain) * np.maximum(np.abs(plain) - 0.1, 0), atol=1e-7)
 
 
 def test_the_penalty_is_that_of_lasso_cv():
     X, y = noisy_linear(100, 30)
-    problem, folds = L1Problem(X, y, np.ones(100), logistic=False), list(KFold(5).split(X))
-    theirs = linear_model.LassoCV(alphas=l1_solver.penalties(problem), cv=folds).fit(X, y)
-    assert cross_validated_penalty(problem, folds) == pytest.approx(theirs.alpha_)
+    problem, folds = L1Problem(X, Loss(y, np.ones(100))), list(KFold(5).split(X))
+    theirs = linear_model.LassoCV(alphas=problem.penalties(), cv=folds).fit(X, y)
+    assert problem.cross_validated_penalty(folds) == pytest.approx(theirs.alpha_)
 
 
 @pytest.mark.parametrize("stored_sparse", [False, True])
@@ -50,7 +49,7 @@ def test_one_descent_solves_a_weighted_lasso(stored_sparse):
     else:
         arrays = X.ravel(order="F"), None, np.arange(7) * 80
     w = np.zeros(6)
-    outputs = l1_solver.descend(*arrays, np.arange(6), weights * y, weights, w, 0.03, 1e-12)
+    outputs = descend(*arrays, np.arange(6), weights * y, weights, w, 0.03, 1e-12)
     theirs = linear_model.Lasso(0.03, tol=1e-12).fit(X, y, sample_weight=weights)
     np.testing.assert_allclose(w, theirs.coef_, atol=1e-8)
     np.testing.assert_allclose(outputs, theirs.predict(X), atol=1e-8)
@@ -59,7 +58,7 @@ def test_one_descent_solves_a_weighted_lasso(stored_sparse):
 @given(st.integers(0, 1000), st.integers(2, 60), st.floats(0.01, 0.3))
 def test_logistic_weights_meet_the_optimality_conditions(seed, width, penalty):
     X, y = noisy_linear(40, width, seed)
-    fit = solve_along_path(L1Problem(X, y, np.ones(40), logistic=True), penalty)
+    fit = L1Problem(X, LogisticLoss(y, np.ones(40))).optimum(penalty)
     residuals = y * expit(-y * (X @ fit.w + np.mean(fit.outputs - X @ fit.w))) / 40
     slopes = X.T @ residuals
     assert abs(residuals.sum()) < 1e-6
@@ -105,7 +104,7 @@ def test_most_noise_is_not_kept(name, settings):
 def test_ards_posterior_is_laplaces(width):
     X, y = noisy_linear(30, width)
     precisions = np.linspace(0.5, 5, width)
-    w, variances = posterior(X, y, precisions, np.zeros(width))
+    w, variances = ridge_fit(X, LogisticLoss(y, np.ones(30)), precisions, np.zeros(width))
     wrong = expit(-y * (X @ w))
     np.testing.assert_allclose(X.T @ (y * wrong), precisions * w, atol=1e-6)
     hessian = X.T * (wrong * (1 - wrong)) @ X + np.diag(precisions)

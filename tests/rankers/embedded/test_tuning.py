@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from featsift import Ranker
-from featsift.rankers.embedded.linear_programs import costs_to_try, solve_l1_svm
-from featsift.rankers.embedded.tuning import _misordering, sparsest_good
+from featsift.rankers.embedded.base import sparsest_good
+from featsift.rankers.embedded.design import ClassDesign
+from featsift.rankers.embedded.sparse_svms import costs_to_try, solve_l1_svm
 from tests.rankers.embedded.tables import design_of, noisy_linear, scores_of
 
 
@@ -28,12 +29,14 @@ def test_misordering_is_one_less_the_auc_with_ties_and_weights(seed):
     rng = np.random.default_rng(seed)
     outputs, y, weights = rng.integers(6, size=20), np.arange(20) % 3 - 1.5, rng.random(20)
     expected = 1 - roc_auc_score(y > 0, outputs, sample_weight=weights)
-    assert _misordering(outputs, y, weights)[0] == pytest.approx(expected)
+    assert ClassDesign.held_out_error(outputs, y, weights)[0] == pytest.approx(expected)
 
 
 def test_its_standard_error_is_the_spread_over_samples():
     rng, y = np.random.default_rng(0), np.where(np.arange(100) < 30, 1.0, -1.0)
-    losses, parts = zip(*(_misordering(rng.normal(y / 2), y, np.ones(100)) for _ in range(400)), strict=True)
+    losses, parts = zip(
+        *(ClassDesign.held_out_error(rng.normal(y / 2), y, np.ones(100)) for _ in range(400)), strict=True
+    )
     assert np.linalg.norm(parts, axis=1).mean() == pytest.approx(np.std(losses), rel=0.1)
 
 

@@ -1,23 +1,27 @@
-"""Each column's evidence by itself, for the real target and for shuffled ones."""
+"""Screens of single columns and of products of two, and the permutation null that they are compared with."""
 
 import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
+from scipy.stats import rankdata
 
 from featsift.cancelling import checkpoint
-from featsift.strategies.evidence.score_tests import Given
-from featsift.strategies.evidence.table import Table
-from featsift.strategies.evidence.vectors import dots, unit_length, without
+from featsift.data.design import standardised
+from featsift.data.matrix import CELLS_AT_ONCE, column_chunks
+from featsift.stats.least_squares import dots, unit_length, without
+from featsift.stats.score_tests import NullModel, StandardisedTable
 
 LEADERS = 10  # the columns whose joint evidence is the second test of signal
 MOST_NEIGHBOURS = 50
 _NOMINAL = 3.84  # the 5% point of a squared normal deviate
 _RELATED = 3.0  # standard errors of a correlation
-_CELLS_A_BLOCK = 4_000_000
-_MOST_PRODUCTS = 2e11  # beyond this many, only every second or third column may be a neighbour
+# Multiplications for all pairs of columns. Beyond this many, only some columns may be neighbours or partners.
+_MOST_PRODUCTS = 2e11
+PAIR_LEVEL = 0.01  # the chance of any false product, once for squares and once for pairs
+_KEPT_A_BLOCK, _MOST_TERMS = 100, 20
 
 
-class Screen:
+class MarginalScreen:
     """A column is tested as it is, and less the noise that it shares with the columns that resemble it.
 
     The second test is the sharper where genes move in modules or batches. `evidence` is the better of the two.
@@ -25,19 +29,19 @@ class Screen:
     only corrects its neighbours.
     """
 
-    def __init__(self, table: Table) -> None:
-        self.table, self.given = table, Given(table)
-        self.columns = unit_length(without(table.columns, self.given.basis))
-        freedom = max(self.given.freedom, 1) / _design_effect(table, self.columns)
+    def __init__(self, table: StandardisedTable) -> None:
+        self.table, self.model = table, NullModel(table)
+        self.columns = unit_length(without(table.columns, self.model.basis))
+        freedom = max(self.model.freedom, 1) / _design_effect(table, self.columns)
         self.denoised = denoised(self.columns, freedom)
-        self._spreads = self.given.spreads(self.columns), self.given.spreads(self.denoised)
-        residuals = self.given.residuals
+        self._spreads = self.model.spreads(self.columns), self.model.spreads(self.denoised)
+        residuals = self.model.residuals
         products = residuals @ self.columns.T, residuals @ self.denoised.T
         plain, sharp = self._shares(residuals, *products)
         cosines = dots(*(unit_length(one.T) for one in products))
-        leans = plain * np.maximum(cosines, 0) ** 2 * self.given.freedom > _NOMINAL
-        self.evidence = self.given.evidence(np.maximum(plain, sharp))
-        self.own_evidence = np.where(leans, self.evidence, self.given.evidence(plain))
+        leans = plain * np.maximum(cosines, 0) ** 2 * self.model.freedom > _NOMINAL
+        self.evidence = self.model.evidence(np.maximum(plain, sharp))
+        self.own_evidence = np.where(leans, self.evidence, self.model.evidence(plain))
         self.related = _RELATED / np.sqrt(freedom)  # the least correlation that counts
 
     def shared(self, places: list[int]) -> np.ndarray:
@@ -45,28 +49,28 @@ class Screen:
         columns, rest = self.columns[places], self.denoised[places]
         return unit_length(columns - dots(columns, rest)[:, None] * rest)
 
-    def chance(self, rng: np.random.Generator, draws: int) -> np.ndarray:
+    def permuted(self, rng: np.random.Generator, draws: int) -> np.ndarray:
         """Shape (draws, leaders): the best columns' evidence, best first, with the rows shuffled."""
-        given, leaders = self.given, min(LEADERS, len(self.columns))
-        shuffled = [given.whitened(given.residuals[:, self.table.shuffled_rows(rng)]) for _ in range(draws)]
+        model, leaders = self.model, min(LEADERS, len(self.columns))
+        shuffled = [model.whitened(model.residuals[:, self.table.shuffled_rows(rng)]) for _ in range(draws)]
         ends, stacked = np.cumsum([len(one) for one in shuffled])[:-1], np.vstack(shuffled)
         plain, sharp = (np.split(stacked @ view.T, ends) for view in (self.columns, self.denoised))
         best = [
             -np.sort(np.partition(-np.maximum(*self._shares(*one)), leaders - 1)[:leaders])
             for one in zip(shuffled, plain, sharp, strict=True)
         ]
-        return given.evidence(np.array(best))
+        return model.evidence(np.array(best))
 
     def _shares(self, residuals: np.ndarray, *products: np.ndarray) -> list[np.ndarray]:
         """From the products of the residuals with the columns, and with the denoised columns."""
         return [
-            np.square(one).sum(axis=0) / self.given.variances(spreads, residuals)
+            np.square(one).sum(axis=0) / self.model.variances(spreads, residuals)
             for one, spreads in zip(products, self._spreads, strict=True)
         ]
 
 
-class Chance:
-    """What `Screen.chance` says about a level of evidence."""
+class PermutationNull:
+    """The distribution of the best columns' evidence without signal, from the draws of `MarginalScreen.permuted`."""
 
     def __init__(self, leaders: np.ndarray) -> None:
         self._leaders = leaders
@@ -93,7 +97,7 @@ class Chance:
         return float(np.mean(rarest <= rarest[0]))
 
 
-def _design_effect(table: Table, columns: np.ndarray) -> float:
+def _design_effect(table: StandardisedTable, columns: np.ndarray) -> float:
     """How much groups widen the variance of a chance correlation between two columns."""
     if table.blocks is None or not columns.any():
         return 1.0
@@ -112,7 +116,7 @@ def denoised(columns: np.ndarray, freedom: float) -> np.ndarray:
     single, result = columns.astype(np.float32), columns.copy()
     stride = int(width * columns.size / _MOST_PRODUCTS) + 1
     neighbours, single_neighbours = (np.ascontiguousarray(one[::stride]) for one in (columns, single))
-    step = max(stride * _CELLS_A_BLOCK // max(width, 1), 1)
+    step = max(stride * CELLS_AT_ONCE // max(width, 1), 1)
     for first in range(0, width, step):
         checkpoint()
         block = result[first : first + step]
@@ -133,3 +137,47 @@ def _nearest(correlations: np.ndarray, least: float) -> sparse.csr_array:
     places = np.divmod(np.flatnonzero(near), near.shape[1])
     values = correlations[places].astype(np.float64)
     return sparse.csr_array((values / np.maximum(1 - values**2, 1e-4), places), shape=near.shape)
+
+
+def interacting(table: StandardisedTable, chosen: list[int], order: np.ndarray) -> list[int]:
+    """The columns of the products that add to `chosen` and pass Bonferroni's bound, best first.
+
+    The factors are ranks, whose products have no long tails. `order` has all columns, best first.
+    """
+    width, terms = len(table.columns), table.columns[chosen]
+    ranks = standardised(rankdata(table.columns[order], axis=1))
+    model = NullModel(table, terms)
+    leading = min(width, int(_MOST_PRODUCTS / (ranks.size * max(len(model.residuals), 1))) + 1)
+    pairs = _best_pairs(ranks.astype(np.float32), model.residuals.astype(np.float32), leading)
+    first, second = np.hstack([np.tile(np.arange(width), (2, 1)), pairs])
+    products = standardised(ranks[first] * ranks[second])
+    needed = np.log(np.where(first == second, width, width * max(width - 1, 1) / 2) / PAIR_LEVEL)
+    found: list[int] = []
+    for _ in range(_MOST_TERMS):
+        margins = model.test(products) - needed
+        best = margins.argmax()
+        if margins[best] <= 0:
+            break
+        factors = order[[first[best], second[best]]]
+        found += factors.tolist()
+        terms = np.vstack([terms, products[best], table.columns[factors]])
+        model = NullModel(table, terms)
+    return list(dict.fromkeys(found))
+
+
+def _best_pairs(ranks: np.ndarray, residuals: np.ndarray, leading: int) -> np.ndarray:
+    """Shape (2, pairs): those whose product goes most with the residuals, among each block of columns."""
+    pairs = []
+    for chunk in column_chunks(len(ranks), len(ranks)):
+        if chunk.start >= leading:
+            break
+        checkpoint()
+        block, later = ranks[chunk], ranks[chunk.start :]
+        squares = np.zeros((len(block), len(later)), dtype=np.float32)
+        for residual in residuals:
+            squares += np.square((block * residual) @ later.T)
+        squares[:, : len(block)] = np.triu(squares[:, : len(block)], 1)
+        partners = squares.argmax(axis=1)
+        best = np.argsort(-squares[np.arange(len(block)), partners], kind="stable")[:_KEPT_A_BLOCK]
+        pairs.append(chunk.start + np.array([best, partners[best]]))
+    return np.hstack(pairs)

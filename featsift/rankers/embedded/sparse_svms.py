@@ -1,6 +1,7 @@
-"""Sparse linear SVMs that are solved as linear programs."""
+"""Linear SVMs with few weights: by linear programs, or by rescaling the columns."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +11,15 @@ from scipy.optimize import linprog
 
 from featsift.cancelling import checkpoint
 from featsift.errors import RunError
-from featsift.rankers.embedded.base import Embedded
+from featsift.rankers.embedded.base import SparseModel, sparsest_good
 from featsift.rankers.embedded.design import Design
-from featsift.rankers.embedded.tuning import sparsest_good
-from featsift.rankers.protocol import Context, Scores
+from featsift.rankers.embedded.svm import LinearSvms
 
 FIRST_COLUMNS = 60
+VANISHED = 1e-6  # of the largest scale
+SETTLED = 1e-4  # a relative change of every scale, at which the rounds end
+# C times the rows. A hinge SVM on standardised columns starts to meet its margins at about the first.
+TOTAL_COSTS = 2 * 3.0 ** np.arange(8)
 
 
 class Solution(NamedTuple):
@@ -36,9 +40,8 @@ def solve_l1_svm(X: Any, y: np.ndarray, row_costs: np.ndarray, column_costs: np.
     waiting = np.arange(X.shape[1])
     while len(waiting):
         checkpoint()
-        inside[waiting[np.argsort(-excess[waiting], kind="stable")[: max(FIRST_COLUMNS, inside.sum())]]] = (
-            True
-        )
+        steepest = waiting[np.argsort(-excess[waiting], kind="stable")]
+        inside[steepest[: max(FIRST_COLUMNS, inside.sum())]] = True
         costs = column_costs[inside]
         signed = sparse.vstack([sparse.csr_matrix(X[:, inside].T), sparse.csr_matrix(np.ones(n_rows))])
         result = linprog(
@@ -66,7 +69,7 @@ def costs_to_try(X: Any, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return 2.0 ** np.arange(0.5, 12) / max(steepest, 1.0)
 
 
-class L1Svm(Embedded):
+class L1Svm(SparseModel):
     """Minimises |w| + C * hinge loss. Ranks by |w|, then by the dual's slope.
 
     By default `C` is the smallest whose cross-validated AUC is within a standard error of the best.
@@ -82,26 +85,18 @@ class L1Svm(Embedded):
         # Columns beyond the number of rows cost little, since most never join the program.
         return 50_000 if n_rows <= 500 else 1_000_000 // n_rows
 
-    def score_design(self, design: Design, context: Context) -> Scores:
-        def fit(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            C = self.C or self._tuned(design, y, context.seed) or 1.0
-            solutions = list(self.solutions(design.X, y, C * design.weights))
-            return np.abs(solutions[-1].w), solutions[0].slopes
-
-        return design.selection(context.map(fit, design.targets))
-
-    def solutions(self, X: Any, y: np.ndarray, row_costs: np.ndarray) -> Iterator[Solution]:
-        yield solve_l1_svm(X, y, row_costs, np.ones(X.shape[1]))
-
-    def _tuned(self, design: Design, y: np.ndarray, seed: int) -> float | None:
+    def fit(self, design: Design, y: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
         grid = costs_to_try(design.X, y, design.weights)
 
         def path(X: Any, y: np.ndarray, weights: np.ndarray) -> Iterator[np.ndarray]:
-            # The same total cost as on all rows, so that a C means the same penalty for the mean loss.
-            weights = weights * len(design.weights) / weights.sum()
             return (list(self.solutions(X, y, C * weights))[-1].w for C in grid)
 
-        return sparsest_good(design, y, grid, path, self.cv, seed)
+        C = self.C or sparsest_good(design, y, grid, path, self.cv, seed) or 1.0
+        solutions = list(self.solutions(design.X, y, C * design.weights))
+        return np.abs(solutions[-1].w), solutions[0].slopes
+
+    def solutions(self, X: Any, y: np.ndarray, row_costs: np.ndarray) -> Iterator[Solution]:
+        yield solve_l1_svm(X, y, row_costs, np.ones(X.shape[1]))
 
 
 class Fsv(L1Svm):
@@ -122,3 +117,46 @@ class Fsv(L1Svm):
             if not new.w.any() or np.allclose(new.w, last.w, atol=1e-6):
                 return
             last = new
+
+
+class Arom(SparseModel):
+    """Multiplies each column's scale by its weight in a linear SVM, again and again (Weston et al. 2003).
+
+    Columns that last are kept and ranked by their scale; the others by how long they lasted. By default `C`
+    is the smallest whose cross-validated loss is within a standard error of the best. Unlike in the paper, the
+    margin is soft, and the scales are divided by the largest after each round.
+    """
+
+    C: float | None = Field(None, gt=0, allow_inf_nan=False)
+    rounds: int = Field(20, ge=1)
+    cv: int = Field(3, ge=2)
+
+    def fit(self, design: Design, y: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        grid = TOTAL_COSTS / len(y)
+
+        def path(X: Any, y: np.ndarray, weights: np.ndarray) -> Iterator[np.ndarray]:
+            return (self._rescale(replace(design, X=X, weights=weights), y, C, tol=1e-3)[2] for C in grid)
+
+        C = self.C or sparsest_good(design, y, grid, path, self.cv, seed) or 1.0
+        scales, lasted, _ = self._rescale(design, y, C, tol=VANISHED / 10)
+        return scales, lasted
+
+    def _rescale(self, design: Design, y: np.ndarray, C: float, tol: float) -> tuple[np.ndarray, ...]:
+        """Each column's last scale, the share of the rounds that it lasted, and its weight in the last SVM."""
+        svm = LinearSvms(design, [y], C, "auto", tol)
+        scales, lasted = np.ones(len(design.owner)), np.zeros(len(design.owner))
+        for done in range(self.rounds):
+            checkpoint()
+            left = np.flatnonzero(scales)
+            X = design.X[:, left]
+            X = X @ sparse.diags(scales[left]) if sparse.issparse(X) else X * scales[left]
+            w = np.zeros(len(scales))
+            w[left] = scales[left] * svm.weights(X)[0]
+            # With a soft margin, scales that all shrink would weaken the next fit and shrink further.
+            last, scales = scales, np.abs(w) / (np.abs(w).max() or 1.0)
+            # The fraction orders those that vanish in the same round.
+            lasted[left] = done + scales[left]
+            scales[scales <= VANISHED] = 0.0
+            if not scales.any() or np.allclose(scales, last, rtol=SETTLED, atol=0):
+                break
+        return scales, lasted / self.rounds, w

@@ -1,4 +1,7 @@
-"""Hierarchical kernel learning (Bach 2008): a kernel for each set of features, of which few are ever built."""
+"""Learning a weighted sum of kernels: one a feature (MKL), or one a set of features (HKL, Bach 2008).
+
+HKL calls such a set a *node*. Few of their kernels are ever built.
+"""
 
 from collections.abc import Iterator
 from itertools import combinations
@@ -11,7 +14,7 @@ from scipy import linalg
 from featsift.cancelling import checkpoint
 from featsift.rankers.embedded.base import Embedded
 from featsift.rankers.embedded.design import Design
-from featsift.rankers.embedded.kernels import squared_distances
+from featsift.rankers.embedded.svm import fit_svm, squared_distances
 from featsift.rankers.protocol import Context, Scores
 
 FLOOR = 1e-12
@@ -23,6 +26,38 @@ ADDED_AT_ONCE = 10
 _BLOCK = 1000  # columns of factors that are multiplied with all the others at a time
 
 Node: TypeAlias = tuple[int, ...]
+
+
+class Mkl(Embedded):
+    """The simplex weights of a sum of one kernel a feature (Xu et al. 2010). Blind to interactions."""
+
+    takes_sparse = False
+    counts_levels = False
+    most_rows = 2_000
+
+    C: float = Field(1.0, gt=0, allow_inf_nan=False)
+    rounds: int = Field(50, ge=1)
+
+    def most_columns(self, n_rows: int) -> int:
+        return min(20_000, 120_000_000 // n_rows**2)
+
+    def score_design(self, design: Design, context: Context) -> Scores:
+        X, costs = design.X, self.C * design.weights
+        kernels = np.empty((len(design.features), len(X), len(X)))  # RBF, of unit width
+        for kernel, block in zip(kernels, design.blocks(), strict=True):
+            np.exp(-squared_distances(X[:, block], X[:, block]) / 2, out=kernel)
+
+        def fit(y: np.ndarray) -> np.ndarray:
+            shares = np.full(len(kernels), 1 / len(kernels))
+            for _ in range(self.rounds):
+                a, _ = fit_svm(np.tensordot(shares, kernels, 1), y, costs, design.svm)
+                norms = shares * np.sqrt(np.maximum(np.tensordot(kernels, np.outer(a, a)), FLOOR))
+                last, shares = shares, norms / norms.sum()
+                if np.abs(shares - last).max() < SETTLED * shares.max():
+                    break
+            return shares
+
+        return Scores(design.spread(np.sum(list(context.map(fit, design.targets)), axis=0)))
 
 
 def _compressed(factor: np.ndarray) -> np.ndarray:
@@ -162,7 +197,7 @@ class Hkl(Embedded):
         return min(2000, 2_000_000_000 // n_rows**2)
 
     def score_design(self, design: Design, context: Context) -> Scores:
-        blocks = design.blocks(np.arange(len(design.owner)))
+        blocks = design.blocks()
         singles = [kernel_factor(design.X[:, block]) for block in blocks]
 
         def fit(y: np.ndarray) -> np.ndarray:

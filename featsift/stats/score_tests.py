@@ -1,0 +1,174 @@
+"""Score tests of what a column adds to others. *Evidence* is minus the logarithm of a p-value.
+
+Every kind of target becomes the weighted residuals of a model of the given columns, and a column is tested by
+its partial correlation with them.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.special import gammaincc
+
+from featsift.data.dataset import Dataset
+from featsift.data.design import standardised
+from featsift.data.target import as_survival
+from featsift.stats.cox_likelihood import RiskSets, hazards_at, maximise, ordered_design, risk_sets
+from featsift.stats.glm import LogisticLoss, ridge_fit
+from featsift.stats.least_squares import NEGLIGIBLE, dots, independent, orthonormal, without
+
+# Residuals are cut at this many standard deviations, or one outlier would decide every test.
+CLIP = 3.0
+# A ridge penalty on standardised columns. It keeps a fit finite where they separate the classes or the events.
+PENALTY = 1.0
+
+
+@dataclass(frozen=True)
+class StandardisedTable:
+    """Rows of weight zero and constant columns are left out. Columns have mean 0 and length 1."""
+
+    columns: np.ndarray  # (columns, rows): the candidates, a category as one column a level
+    units: np.ndarray  # each column's free unit
+    covariates: np.ndarray  # (columns, rows): the included columns
+    data: Dataset  # of these rows, without features
+    blocks: np.ndarray | None  # the number of each row's group, if rows are not independent
+    n_units: int
+    n_sampled: int  # how many rows were taken, or 0 if all were
+
+    @property
+    def n_rows(self) -> int:
+        return self.data.n_rows
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return self.data.row_shares * self.n_rows
+
+    @cached_property
+    def membership(self) -> sparse.csr_array:
+        """Shape (rows, groups)."""
+        return sparse.csr_array((np.ones(self.n_rows), (np.arange(self.n_rows), self.blocks)))
+
+    @cached_property
+    def responses(self) -> np.ndarray:
+        """Shape (responses, rows): the target's standardised `contrasts`."""
+        return standardised(np.array(self.data.target.contrasts(self.weights).T))
+
+    @cached_property
+    def risk_sets(self) -> RiskSets:
+        return risk_sets(as_survival(self.data.y), self.weights)
+
+    def shuffled_rows(self, rng: np.random.Generator) -> np.ndarray:
+        """For each row another, such that a group's rows all come from one group."""
+        return self.data.target.shuffled_rows(self.blocks, rng)
+
+    def units_in_order(self, columns: np.ndarray) -> np.ndarray:
+        """The units of these columns, each where it first occurs."""
+        units = self.units[columns]
+        return units[np.sort(np.unique(units, return_index=True)[1])]
+
+
+Fit = tuple[np.ndarray, np.ndarray]  # what is explained, and the residuals; their sum is the working response
+
+
+def _least_squares(table: StandardisedTable, basis: np.ndarray) -> Fit:
+    root = np.sqrt(table.weights)
+    residuals = without(table.responses * root, orthonormal(basis * root)) / root
+    return table.responses - residuals, residuals
+
+
+def _logistic(table: StandardisedTable, basis: np.ndarray) -> Fit:
+    if len(table.responses) > 1:  # each class is a 0/1 response of its own
+        return _least_squares(table, basis)
+    X = np.vstack([np.ones(table.n_rows), _uncorrelated(basis)]).T
+    loss = LogisticLoss(np.where(table.responses[0] > 0, 1.0, -1.0), table.weights)
+    penalties = np.append(1e-9, np.full(X.shape[1] - 1, PENALTY))
+    outputs = X @ ridge_fit(X, loss, penalties, np.zeros(len(penalties)))[0]
+    return _scaled(loss.curvature(outputs).mean() * outputs, loss.residuals(outputs) / table.weights)
+
+
+def _cox(table: StandardisedTable, basis: np.ndarray) -> Fit:
+    """The residuals are each row's event less its cumulative hazard, by Breslow's estimate."""
+    columns, sets = _uncorrelated(basis), table.risk_sets
+    coef, residuals = np.zeros(len(columns)), np.empty(table.n_rows)
+    maximise(sets, ordered_design(sets, columns.T), coef, PENALTY, np.empty(0), 1e-6)
+    residuals[sets.order] = hazards_at(sets, coef @ columns)[1].residuals
+    return _scaled(sets.events.mean() * coef @ columns, residuals / table.weights)
+
+
+_FITS = {"logistic": _logistic, "cox": _cox}  # by the target's `linear_model`
+
+
+def _uncorrelated(basis: np.ndarray) -> np.ndarray:
+    """Uncorrelated rows of mean 0 and variance 1 that span `basis`, but for the constant."""
+    return orthonormal(basis - basis.mean(axis=1, keepdims=True)) * np.sqrt(basis.shape[1])
+
+
+def _scaled(explained: np.ndarray, residuals: np.ndarray) -> Fit:
+    """To the shape and scale of one standardised response."""
+    return explained[None] / np.sqrt(len(residuals)), residuals[None] / np.sqrt(len(residuals))
+
+
+class NullModel:
+    """The model of the covariates and `columns`, to which a tested column may add.
+
+    Attributes
+    ----------
+    basis : (rank, rows), orthonormal, with the constant
+    explained, clipped : (responses, rows), the fit and its residuals
+    residuals : (directions, rows), those weighted and made orthonormal; none if the fit is exact
+    """
+
+    def __init__(self, table: StandardisedTable, columns: np.ndarray | None = None) -> None:
+        self.table = table
+        parts = [np.full((1, table.n_rows), table.n_rows**-0.5), table.covariates]
+        self.basis = orthonormal(np.vstack(parts if columns is None else [*parts, columns]))
+        self.explained, raw = _FITS.get(table.data.target.linear_model, _least_squares)(table, self.basis)
+        limit = CLIP * raw.std(axis=1, keepdims=True)
+        self.clipped = np.clip(raw, -limit, limit)
+        # Class indicators sum to one, and clipping must not turn that into a direction of its own.
+        self.residuals = self.whitened(self.clipped[independent(raw)] * table.weights)
+
+    @property
+    def freedom(self) -> int:
+        return self.table.n_rows - len(self.basis)
+
+    def whitened(self, residuals: np.ndarray) -> np.ndarray:
+        return orthonormal(without(residuals, self.basis))
+
+    def test(self, columns: np.ndarray) -> np.ndarray:
+        """The evidence that each of `columns` adds something."""
+        return self.evidence(self.shares(columns))
+
+    def shares(self, columns: np.ndarray) -> np.ndarray:
+        """Each column's squared partial correlation with the residuals."""
+        products = columns @ self.residuals.T
+        return np.square(products).sum(axis=1) / self.variances(self.spreads(columns), self.residuals)
+
+    def spreads(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The squared length of what the basis leaves of each column, and that of its sums by group."""
+        along = columns @ self.basis.T
+        lengths = dots(columns, columns) - dots(along, along)
+        lengths[lengths < NEGLIGIBLE] = np.inf
+        if self.table.blocks is None:
+            return lengths, None
+        sums = columns @ self.table.membership - along @ (self.basis @ self.table.membership)
+        return lengths, dots(sums, sums)
+
+    def variances(self, spreads: tuple[np.ndarray, np.ndarray | None], residuals: np.ndarray) -> np.ndarray:
+        """Of the columns' products with residuals that correlate within groups as these do."""
+        lengths, by_group = spreads
+        if by_group is None or self.table.blocks is None or not len(residuals):
+            return lengths
+        sizes = np.bincount(self.table.blocks)
+        excess = np.square(residuals @ self.table.membership).sum() / len(residuals) - 1
+        within = np.clip(excess / (sizes @ sizes / sizes.sum() - 1), -0.99 / (sizes.max() - 1), 0.99)
+        return (1 - within) * lengths + within * by_group
+
+    def evidence(self, shares: np.ndarray) -> np.ndarray:
+        """By Bartlett's approximation to Wilks' lambda."""
+        count = max(len(self.residuals), 1)
+        half = -max(self.freedom - count / 2 - 1, 0) * np.log1p(-np.minimum(shares, 1 - 1e-15)) / 2
+        # Past where p underflows, evidence grows as half the statistic does.
+        edge = np.minimum(half, 600.0 + count / 2)
+        return half - edge - np.log(gammaincc(count / 2, edge))
