@@ -70,12 +70,17 @@ def proportional_rows(
     )
 
 
+def has_rare_class(sizes: np.ndarray) -> bool:
+    """Whether one has under half of an even share."""
+    return bool(2 * len(sizes) * sizes.min() < sizes.sum())
+
+
 def weighted_rows(
     data: Dataset, rows: np.ndarray, most: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """A stratified sample of `most` of `rows`, in order, and its weights. A larger sample contains a smaller.
 
-    If a class is rare (under half of an even share), the classes are as equally many as they allow, and the
+    If a class is rare, the classes are as equally many as they allow, and the
     weights restore their proportions. Otherwise the weights are the table's, which may be None.
     """
     if len(rows) > most and data.weights is not None:
@@ -83,8 +88,7 @@ def weighted_rows(
     if len(rows) <= most:
         return rows, None if data.weights is None else data.weights[rows]
     strata = codes_of(data.strata[rows])
-    sizes = np.bincount(strata)
-    has_rare = 2 * len(sizes) * sizes.min() < len(rows)
+    has_rare = has_rare_class(np.bincount(strata))
     rng, turns = np.random.default_rng(seed), np.empty(len(rows))
     for members in members_of(strata):
         turns[members] = rng.permutation(len(members)) / (1 if has_rare else len(members))

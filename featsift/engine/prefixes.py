@@ -11,7 +11,6 @@ from featsift.strategies.space import SearchSpace
 
 MOST_PREFIXES = 30
 _LONGEST_PREFIX = 1000
-_PREFIXES_A_BATCH = 50
 
 
 def ranking_of(verdict: Verdict, space: SearchSpace) -> np.ndarray:
@@ -51,14 +50,10 @@ def _named_prefixes(verdict: Verdict, sizes: Sequence[int], problem: Problem) ->
     ranking = space.affordable(ranking_of(verdict, space))
     if answer := space.target or size_of(verdict, space):
         yield Batch.of([np.sort(ranking[:answer])])
-    done = 0
-    while done < len(sizes):
-        # A tolerance ends the scoring between two batches, so they go at most a quarter past what it needs.
-        count = _PREFIXES_A_BATCH if good_enough is None else 1 + done // 4
-        scores = yield prefix_batch(ranking, sizes[done : done + count])
+    for first in range(0, len(sizes), verdict.at_once):
+        scores = yield prefix_batch(ranking, sizes[first : first + verdict.at_once])
         if good_enough is not None and scores.max() >= good_enough:
             return
-        done += count
 
 
 def spread_sizes(space: SearchSpace, own_size: int | None, count: int) -> list[int]:

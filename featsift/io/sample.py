@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featsift.data.sampling import even_shares
+from featsift.data.sampling import even_shares, has_rare_class
 from featsift.data.target import infer_task
 from featsift.errors import InputError, listing
 from featsift.io.column_types import type_column
@@ -112,7 +112,7 @@ def load_sample(
     check_shape(f"A sample of {source.path}", (min(size, pieces.n_rows), len(columns)), _BYTES_A_CELL)
     source, strata, counts, n_incomplete = _count_strata(pieces, wanted)
     sizes = np.array(list(counts.values()))
-    weighs = favours_rare and sizes.sum() > size and 2 * len(sizes) * sizes.min() < sizes.sum()
+    weighs = favours_rare and sizes.sum() > size and has_rare_class(sizes)
     shares = even_shares(sizes, size) if weighs else _proportional_shares(sizes, size)
     batch = _draw(pieces, wanted, strata, counts, shares, seed, columns)
     nulls = pa.nulls(len(batch.positions))

@@ -158,6 +158,7 @@ class Verdict:
     # The rising sizes of the prefixes to score now, within the budget. If it is None, at most 30 are scored when
     # the search ends.
     prefixes: Sequence[int] | None = None
+    at_once: int = 50  # how many of them make a batch, after which a tolerance may end the scoring
     signal: bool | None = None  # False if chance alone would often give as much
     q_values: np.ndarray | None = None  # one a free unit
     rows: int | None = None  # how many rows decided, if not all

@@ -41,7 +41,7 @@ def test_the_prefixes_have_scikit_learns_scores(verdict, sizes):
 
 
 def test_the_answer_comes_first_and_a_tolerance_ends_the_scoring():
-    verdict = Verdict(ORDER, 3, prefixes=range(1, 9))
+    verdict = Verdict(ORDER, 3, prefixes=range(1, 9), at_once=1)
     assert saying(verdict, max_evals=1).front_["size"].to_pylist() == [3]
     within = saying(verdict, tolerance=0.01)
     assert (within.get_support(indices=True).tolist(), within.n_evals_) == ([2, 5], 3)

@@ -19,7 +19,7 @@ from featsift.strategies.protocol import Compute, Problem, Search, Strategy, Ver
 
 SIGNAL_LEVEL = 0.05
 _SHUFFLES_AN_ITEM, _PAIRS_AN_ITEM = 100, 5
-_FEWEST_PREFIXES, _MOST_PREFIXES = 20, 100
+_FEWEST_PREFIXES, _MOST_PREFIXES, _PREFIXES_A_BATCH = 20, 100, 10
 
 
 class _AgainstChance(Strategy):
@@ -56,7 +56,7 @@ class Evidence(_AgainstChance):
         else:
             ranking, passed, signal = np.arange(problem.space.n_units), 0, False
         size = max(int(passed), 1 if signal else problem.space.min_size)
-        verdict = Verdict(ranking, size, "evidence", _prefixes(problem, size), rows=rows)
+        verdict = Verdict(ranking, size, "evidence", _prefixes(problem, size), _PREFIXES_A_BATCH, rows=rows)
         yield _with_signal(verdict, bool(signal), self.screened)
 
 
@@ -94,7 +94,9 @@ class StabilitySelection(_AgainstChance):
         else:
             ranking, q, p_value = np.arange(n_units), np.ones(n_units), 1.0
         size = int(np.count_nonzero(q <= self.fdr))
-        verdict = Verdict(ranking, size, "fdr", _prefixes(problem, size), q_values=q, rows=rows)
+        verdict = Verdict(
+            ranking, size, "fdr", _prefixes(problem, size), _PREFIXES_A_BATCH, q_values=q, rows=rows
+        )
         yield _with_signal(verdict, bool(p_value <= SIGNAL_LEVEL), self.screened)
 
 

@@ -68,7 +68,7 @@ class Guided(Strategy):
             return
         signal = None if space.target or len(space.forced) else elimination.has_signal
         verdict = Verdict(ranking, size, "evidence", prefixes=(), signal=signal)
-        yield replace(verdict, prefixes=_prefixes(problem, len(ranking), size))
+        yield replace(verdict, prefixes=_prefixes(problem, len(ranking), size), at_once=1)
         yield from self._swap(problem, verdict, ranking, size, score)
 
     def _swap(
