@@ -25,11 +25,11 @@ def curves_of(data: Dataset, rows: np.ndarray, outputs: Outputs, folds: np.ndarr
     if outputs["predict"].ndim > 1:
         return {}
     return draw[type(data.target)](
-        data.target, _Tested(rows, outputs, folds, data.weights_or_ones[rows], scoring)
+        data.target, _Predicted(rows, outputs, folds, data.weights_or_ones[rows], scoring)
     )  # type: ignore[operator]
 
 
-class _Tested(NamedTuple):
+class _Predicted(NamedTuple):
     rows: np.ndarray
     outputs: Outputs
     folds: np.ndarray
@@ -37,9 +37,9 @@ class _Tested(NamedTuple):
     scoring: Any
 
 
-def _for_classes(target: ClassTarget, tested: _Tested) -> Curves:
+def _for_classes(target: ClassTarget, held: _Predicted) -> Curves:
     """Of two classes the positive one is drawn, and of more the commonest few."""
-    rows, outputs, folds, weights, scoring = tested
+    rows, outputs, folds, weights, scoring = held
     classes, codes, positive = target.classes, target.strata[rows], target.positive_class(scoring)
     probabilities = outputs.get("predict_proba")
     ranks = outputs.get("decision_function") if probabilities is None else probabilities
@@ -84,22 +84,22 @@ def _calibration(label: str, hit: np.ndarray, probability: np.ndarray, weights: 
     return _curve(label, said[used] / total[used], seen[used] / total[used], np.bincount(bins)[used])
 
 
-def _observed(target: RegressionTarget, tested: _Tested) -> Curves:
+def _observed(target: RegressionTarget, held: _Predicted) -> Curves:
     """A scatter plot as the counts in a grid's cells, so that neither its size nor any row is stored."""
-    predicted, truth = tested.outputs["predict"], target.values[tested.rows]
+    predicted, truth = held.outputs["predict"], target.values[held.rows]
     counts, *edges = np.histogram2d(predicted.astype(np.float64), truth.astype(np.float64), _CELLS)
     x, y = ((one[:-1] + one[1:]) / 2 for one in edges)
     across, up = np.nonzero(counts)
     return {"observed": [_curve("", x[across], y[up], counts[across, up])]}
 
 
-def _by_risk_group(target: SurvivalTarget, tested: _Tested) -> Curves:
+def _by_risk_group(target: SurvivalTarget, held: _Predicted) -> Curves:
     """Groups are cut within each fold, since each has its own model. `rows` are those still at risk."""
     target, risk, folds, weights = (
-        target.rows(tested.rows),
-        tested.outputs["predict"],
-        tested.folds,
-        tested.weights,
+        target.rows(held.rows),
+        held.outputs["predict"],
+        held.folds,
+        held.weights,
     )
     names = ["Low risk", "Middle risk", "High risk"][:: 1 if len(risk) >= _ROWS_FOR_THREE_GROUPS else 2]
     groups, cuts = np.zeros(len(risk), dtype=np.int64), np.arange(1, len(names)) / len(names)

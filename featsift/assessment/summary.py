@@ -157,7 +157,7 @@ class FoldResults:
     def _is_named(self) -> bool:
         """Whether the metric needs only a model's outputs."""
         scoring = self.validation.scoring
-        return scoring is None or isinstance(scoring, str)
+        return (scoring is None or isinstance(scoring, str)) and self.data.y.ndim == 1
 
     def _predictions(self, positions: np.ndarray | None) -> dict[str, Any]:
         if not self._has_outputs(OWN):

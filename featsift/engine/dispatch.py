@@ -16,6 +16,7 @@ from featsift.engine.backends.pool import WorkerLost
 from featsift.engine.pending import PendingTasks, gathered
 from featsift.engine.worker import ItemTask, Job, ScoreTask
 from featsift.errors import RunError
+from featsift.models.adapters.estimators import has_one_booster
 from featsift.scorers.protocol import Effort, FoldScores, Subsets
 from featsift.store.archive import scores_from_arrow, scores_to_arrow
 from featsift.store.journal import Journal, request_key
@@ -59,7 +60,7 @@ class Work:
         return FoldScores(self.values[positions], {index: self.errors[positions[index]] for index in failed})
 
 
-class _Piece(NamedTuple):
+class _Part(NamedTuple):
     work: Work
     positions: np.ndarray
     crashes: int = 0  # how often a worker died on them
@@ -92,7 +93,7 @@ class Dispatcher(PendingTasks):
         self, job: Job, backend: Backend, journal: Journal, should_stop: Callable[[int], bool]
     ) -> None:
         super().__init__(job, backend, should_stop)
-        self._journal = journal
+        self._journal, self._has_booster = journal, has_one_booster(job.validation.estimator)
         self._seconds_each: dict[Any, float] = {}  # by kind of work
         self._begun: dict[bytes, _Begun] = {}
         self._unsent: deque[_Begun] = deque()
@@ -101,8 +102,8 @@ class Dispatcher(PendingTasks):
         self.replayed = 0
 
     def score(self, works: list[Work], evals_left: float = 0) -> None:
-        waiting = deque(piece for piece in map(self._replay, works) if len(piece.positions))
-        total = unsent = sum(len(piece.positions) for piece in waiting)
+        waiting = deque(part for part in map(self._replay, works) if len(part.positions))
+        total = unsent = sum(len(part.positions) for part in waiting)
         if not total:
             return
         self.abandon()  # items that were begun ahead
@@ -113,17 +114,17 @@ class Dispatcher(PendingTasks):
 
         def top_up() -> None:
             nonlocal unsent
-            self._pool.want(len(self._pending) * self._n_parts(effort) + self._usable_workers(unsent, effort))
+            self._pool.want(len(self._pending) * self._n_tasks(effort) + self._usable_workers(unsent, effort))
             while waiting and len(self._pending) < (workers := self._workers()):
-                piece = waiting.popleft()
-                size = self._task_size(piece.work.subsets, total, unsent, workers)
-                if size < len(piece.positions):
-                    waiting.appendleft(piece._replace(positions=piece.positions[size:]))
-                unsent -= len(piece.positions[:size])
-                self._send(piece._replace(positions=piece.positions[:size]), threads)
+                part = waiting.popleft()
+                size = self._task_size(part.work.subsets, total, unsent, workers)
+                if size < len(part.positions):
+                    waiting.appendleft(part._replace(positions=part.positions[size:]))
+                unsent -= len(part.positions[:size])
+                self._send(part._replace(positions=part.positions[:size]), threads)
 
         def finished() -> int:
-            return total - unsent - sum(len(piece.positions) for piece in self._pending.values())
+            return total - unsent - sum(len(part.positions) for part in self._pending.values())
 
         top_up()
         for (work, positions, crashes), result, seconds in self._completions(finished, top_up):
@@ -132,7 +133,7 @@ class Dispatcher(PendingTasks):
             else:
                 self._seconds_each[effort] = seconds / len(positions)
             if result is None:  # again, one by one, to find which of them is to blame
-                waiting.extendleft(_Piece(work, one, crashes + 1) for one in positions[::-1, None])
+                waiting.extendleft(_Part(work, one, crashes + 1) for one in positions[::-1, None])
                 unsent += len(positions)
             top_up()  # first, so that no worker waits for the journal
             if result is not None:
@@ -140,24 +141,24 @@ class Dispatcher(PendingTasks):
                 if self._job.scorer.compiled is None:  # the compiled scorers release the GIL
                     self._consider_ray(seconds, seconds / len(positions) * max(unsent, evals_left))
 
-    def _send(self, piece: _Piece, threads: int) -> None:
+    def _send(self, part: _Part, threads: int) -> None:
         """As one task, or as one for each fold. After a crash it goes whole, so that only one worker is at risk."""
-        subsets = piece.work.subsets.take(piece.positions)
-        each, n_parts = self._seconds_each.get(subsets.effort), self._n_parts(subsets.effort)
-        if n_parts == 1 or len(subsets) > 1 or piece.crashes:
+        subsets = part.work.subsets.take(part.positions)
+        each, n_tasks = self._seconds_each.get(subsets.effort), self._n_tasks(subsets.effort)
+        if n_tasks == 1 or len(subsets) > 1 or part.crashes:
             self._submit(
-                ScoreTask(self._shared, subsets, threads), piece, expected=each and each * len(subsets)
+                ScoreTask(self._shared, subsets, threads), part, expected=each and each * len(subsets)
             )
             return
-        tasks = (ScoreTask(self._shared, replace(subsets, fold=fold), threads) for fold in range(n_parts))
-        parts = [self._pool.submit(task, expected=each and each / n_parts) for task in tasks]
-        self._await(gathered(parts, _side_by_side), piece)
+        tasks = (ScoreTask(self._shared, replace(subsets, fold=fold), threads) for fold in range(n_tasks))
+        futures = [self._pool.submit(task, expected=each and each / n_tasks) for task in tasks]
+        self._await(gathered(futures, _side_by_side), part)
 
     def _n_folds(self, effort: Effort | None) -> int:
         n_folds = len(self._job.validation.folds)
         return min(effort.n_folds, n_folds) if effort else n_folds
 
-    def _n_parts(self, effort: Effort | None) -> int:
+    def _n_tasks(self, effort: Effort | None) -> int:
         """Into how many tasks one subset is cut: a costly model's folds run side by side.
 
         A pooled score needs all folds at once, and so does `eval_timeout`, which is for a whole subset.
@@ -167,9 +168,11 @@ class Dispatcher(PendingTasks):
         return 1 if is_cheap or job.validation.pooled or job.eval_timeout else n_folds
 
     def _booster_threads(self, n_tasks: int) -> int:
-        return self._backend.booster_threads(max(n_tasks, 1), self._job.data.n_rows)
+        return (
+            self._backend.booster_threads(max(n_tasks, 1), self._job.data.n_rows) if self._has_booster else 1
+        )
 
-    def _replay(self, work: Work) -> _Piece:
+    def _replay(self, work: Work) -> _Part:
         """Fill in what the journal has, and return the rest."""
         for batch in self._journal.recall(work.key):
             work.fill(batch["position"].to_numpy(), scores_from_arrow(batch))
@@ -179,7 +182,7 @@ class Dispatcher(PendingTasks):
                 del work.errors[position]
         missing = work.wanted[~work.done[work.wanted]]
         self.replayed += len(work.wanted) - len(missing)
-        return _Piece(work, missing)
+        return _Part(work, missing)
 
     def _record(self, work: Work, positions: np.ndarray, scores: FoldScores) -> None:
         if self._journal.durable:  # nobody will resume a temporary run
@@ -195,7 +198,7 @@ class Dispatcher(PendingTasks):
     def _usable_workers(self, n_subsets: int, effort: Effort | None) -> int:
         each = self._seconds_each.get(effort)
         share = 1 / self._job.scorer.grain if each is None else min(each / _SHORTEST_TASK_SECONDS, 1)
-        return math.ceil(n_subsets * share) * self._n_parts(effort)
+        return math.ceil(n_subsets * share) * self._n_tasks(effort)
 
     def _task_size(self, subsets: Subsets, total: int, left: int, workers: int) -> int:
         """About `_TASK_SECONDS` of work, less towards the end of a batch so that the workers finish together."""

@@ -209,7 +209,8 @@ class _Search:
         if not self._has_choice:
             evaluator.answer(Batch.of([[]]), np.inf)
             return front.ranking()
-        if self._verdict.ranking is not None:
+        # One that was cut short among its prefixes, and has no size of its own, needs a guess at the size.
+        if self._has_own_answer or (self._verdict.ranking is not None and stop_reason == "finished"):
             ranking, size = ranking_of(self._verdict, space), size_of(self._verdict, space)
             decided = size is not None and space.target is None and not self._tolerance
             if self._scores_at_end:
@@ -282,6 +283,11 @@ class _Search:
         """Whether the strategy's product is a ranking, of which nothing is scored until it has ended."""
         return self._verdict.ranking is not None and self._verdict.prefixes is None
 
+    @property
+    def _has_own_answer(self) -> bool:
+        """Whether the verdict gives an answer however the search ends."""
+        return self._scores_at_end or self._verdict.size is not None
+
     def _has_answer(self) -> bool:
         return has_answer(self._front, self._space)
 
@@ -297,8 +303,7 @@ class _Search:
         if limit is None or (self._concluding and evaluator.n_iterations):
             return np.inf
         constrained = self._space.target is not None or self._space.max_size < self._space.n_units
-        has_ranking = self._verdict.ranking is not None
-        kept = constrained and not (self._concluding or has_ranking or self._has_answer())
+        kept = constrained and not (self._concluding or self._has_own_answer or self._has_answer())
         return max(limit - evaluator.n_evals - kept, 0)
 
     def _time_is_up(self) -> str | None:

@@ -20,7 +20,7 @@ from featsift.store.journal import Journal
 
 
 @dataclass(frozen=True)
-class _Call:
+class _SharedCall:
     """A function and its arguments, which went ahead through `Pool.share`: that can send a user's own classes."""
 
     call: Shared
@@ -60,7 +60,7 @@ class Session:
         `ship` are the user's objects in the call, whose code the workers may lack.
         """
         pool = self.backend.pool
-        task = _Call(pool.share(call, ship))
+        task = _SharedCall(pool.share(call, ship))
         for _ in range(attempts):
             future = pool.submit(task)
             while not wait([future], timeout=0.1).done:

@@ -107,12 +107,22 @@ def corrected(earlier: dict[str, Any], now: dict[str, Any]) -> set[str]:
     is_panel = bool(data.get("groups") and data.get("time"))
     if not (began and request):
         return {"cv"} if began == 1 and is_panel else set()
-    source, kinds = request["source"], earlier.get("columns", {})
-    # More spellings of dates are read, and the rows before --holdout-from are those of a panel's fold.
-    has_new_dates = any(kind == "date" != kinds.get(name) for name, kind in now.get("columns", {}).items())
-    if has_new_dates or (is_panel and request.get("holdout_from")) or (began == 1 and _was_misread(source)):
-        return {*data, *now["data"], "cv"}
-    return {"cv"} if began == 1 else set()  # it did not shuffle rows that are sorted by the target
+    source, parts = request["source"], {"cv"} if began == 1 else set()  # it did not shuffle a sorted table
+    if _has_new_dates(earlier.get("columns", {}), now.get("columns", {})):
+        parts |= {"column names", "features"}
+    # Other rows or cells cannot be told from another table's, so here the file must at least have its old name.
+    if os.path.basename(source["path"]) == os.path.basename(now.get("request", request)["source"]["path"]):
+        if is_panel and request.get("holdout_from"):  # the searched rows are now those of a panel's fold
+            parts |= {"features", "target", "groups", "weights", "time", "cv"}
+        if began == 1 and _was_misread(source):
+            parts |= set(data)
+    return parts
+
+
+def _has_new_dates(kinds: dict[str, str], now: dict[str, str]) -> bool:
+    """Whether the columns are the same, but for some that are dates now, and were categories or set aside."""
+    others = {now.get(name) for name in kinds.keys() | now.keys() if kinds.get(name) != now.get(name)}
+    return others == {"date"}
 
 
 def _was_misread(source: dict[str, Any]) -> bool:

@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,27 @@ from featsift.version import __version__
 FORMAT = 3
 RUN, STATUS, RESULT = "run.json", "status.json", "result.json"
 _LOCK = "lock"
+_WORK = (
+    *(
+        RESULT,
+        STATUS,
+        "report.html",
+        "journal.bin",
+        "explanation.bin",
+        "baseline.bin",
+        "guess.bin",
+        "archive.arrows",
+    ),
+    *(
+        "stage-*",
+        "outer",
+        "model.skops",
+        "model.json",
+        "held-out.*",
+        "predictions.parquet",
+        "predictions.csv",
+    ),
+)
 _CHANGES = {"data": "The reading of its table", "settings": "The rule for its folds", "method": "Its method"}
 
 
@@ -87,20 +109,13 @@ class RunFolder(Folder):
         is_same = all(now["method"].get(key) == value for key, value in earlier.get("method", {}).items())
         return found or (None if is_same else _CHANGES["method"])
 
-    def _forget_work(self) -> None:
-        for pattern in (
-            "*.bin",
-            "*.arrows",
-            "stage-*",
-            "model.*",
-            "predictions.*",
-            "held-out.*",
-            RESULT,
-            STATUS,
-        ):
-            for path in self.path.glob(pattern):
-                path.unlink()
-        shutil.rmtree(self.path / "outer", ignore_errors=True)
+    def _put_work_aside(self) -> None:
+        """Into a folder within this one, which still opens as the run that it was."""
+        aside = next(path for number in count(1) if not (path := self.path / f"earlier-{number}").exists())
+        aside.mkdir()
+        shutil.copyfile(self.path / RUN, aside / RUN)  # killed from here on, the run starts again once more
+        for path in [path for pattern in _WORK for path in self.path.glob(pattern)]:
+            path.replace(aside / path.name)
 
     def status(self) -> dict[str, Any]:
         """A run that was killed could not say so: it is running only while its lock is held."""
@@ -156,7 +171,7 @@ class RunFolder(Folder):
                 self.changed_method(description)
             self._remove_damaged()
             if anew:
-                self._forget_work()
+                self._put_work_aside()
             self.write(RUN, {"format": FORMAT, "featsift": __version__} | description)
             yield
 

@@ -5,7 +5,6 @@ the run's own.
 """
 
 import math
-import shutil
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -204,6 +203,7 @@ class Nested(Assessment):
     """Nested cross-validation. `seed` replaces the run's for the outer folds."""
 
     kind, _rows_name = "nested", "the outer folds"
+    _prefix = ""  # of the folds' folders
 
     def __init__(
         self,
@@ -223,12 +223,14 @@ class Nested(Assessment):
     def execute(self, *given: Any, **named: Any) -> HeldOut | None:
         """Folds that an older method has searched are not mixed with new ones."""
         if self._run.keeps_answer and not all(FoldResult.recall(*self._place(one)) for one in self._splits):
-            shutil.rmtree(self._run.folder.path / "outer")
+            self._prefix = "again-"
         return super().execute(*given, **named)
 
     def _place(self, split: Split) -> tuple[RunFolder, Any]:
         train, test = split.fold
-        folder = self._run.folder.child(f"outer/{split.name}-{digest(np.r_[train, -1, test])[:8]}")
+        folder = self._run.folder.child(
+            f"outer/{self._prefix}{split.name}-{digest(np.r_[train, -1, test])[:8]}"
+        )
         return folder, self._run.config.max_evals
 
     def _searched(self, split: Split, folder: RunFolder, seconds: float | None) -> Run:

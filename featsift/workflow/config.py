@@ -13,6 +13,15 @@ from featsift.settings import Settings
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
+def seconds_of(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([smhd]?)\s*", value.lower())
+    if not match:
+        raise ValueError("Write a time such as 90s, 10m or 2h")
+    return float(match[1]) * _UNITS[match[2] or "s"]
+
+
 class SearchConfig(Settings):
     """The fields are FeatureSearch's parameters. A new one defaults to None or False, as stored runs imply."""
 
@@ -50,15 +59,7 @@ class SearchConfig(Settings):
     def _title(cls) -> str:
         return "the search"
 
-    @field_validator("max_time", "eval_timeout", mode="before")
-    @classmethod
-    def _as_seconds(cls, value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([smhd]?)\s*", value.lower())
-        if not match:
-            raise ValueError("Write a time such as 90s, 10m or 2h")
-        return float(match[1]) * _UNITS[match[2] or "s"]
+    _as_seconds = field_validator("max_time", "eval_timeout", mode="before")(seconds_of)
 
     @field_validator("random_state", mode="before")
     @classmethod

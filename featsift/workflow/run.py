@@ -23,7 +23,7 @@ from featsift.engine.stages.fitted import FittedStages, changes_rows
 from featsift.engine.stages.runner import StageRunner, leaves
 from featsift.engine.worker import Job
 from featsift.errors import InputError, RunError
-from featsift.models.adapters.estimators import seeded
+from featsift.models.adapters.estimators import has_one_booster, seeded
 from featsift.models.cross_validation import CrossValidation
 from featsift.native_threads import BOOSTER_THREADS
 from featsift.scorers.choice import choose_scorer
@@ -31,7 +31,7 @@ from featsift.store.archive import ARCHIVE
 from featsift.store.result import HeldOut, Result, Stage
 from featsift.store.run_folder import RESULT, RUN, RunFolder
 from featsift.strategies.space import SearchSpace
-from featsift.workflow.config import SearchConfig
+from featsift.workflow.config import SearchConfig, seconds_of
 from featsift.workflow.explanation import described, explain, with_smaller_sizes
 from featsift.workflow.final_model import FinalModel, fit_final_model, has_final_model, store_final_model
 from featsift.workflow.preflight import check_failures, model_check, scoring_notes
@@ -106,7 +106,7 @@ class Run(Preparation):
         **known: Any,
     ) -> None:
         self.known, self._stored, self.observer = known, stored or {}, Observer()
-        self.folder = RunFolder(None if parent else config.run_dir)
+        self.folder, self._assessed = RunFolder(None if parent else config.run_dir), assessed
         earlier = self.folder.description() if self.folder.has(RUN) else None
         set_aside = known.get("set_aside", {}).keys() & data.names  # a file's reader has dropped them already
         # An outer fold after the whole table's search, or a run with a result, has passed the check of its model.
@@ -115,20 +115,29 @@ class Run(Preparation):
         # If this release would run it otherwise, a finished run keeps its answer, and another starts again.
         self._now = self.description() | self._stored if earlier else None
         change = self._now and self.folder.changed_method(self._now)
-        self.keeps_answer = bool(change) and self._is_finished(assessed)
+        self.keeps_answer = bool(change) and self._is_finished()
         self.restart_note = None
         if change and not self.keeps_answer:
             self._now = None
-            self.restart_note = f"{change} has changed since this run began, so its search started again."
+            self.restart_note = (
+                f"{change} has changed since this run began, so its search started again, as a new run would. "
+                "The earlier work is kept in a folder within the run's."
+            )
             self.known["notes"] = [*known.get("notes", ()), self.restart_note]
             super().__init__(config, data, set_aside, shuffles, None, parent)
 
-    def _is_finished(self, assessed: bool) -> bool:
+    def _is_finished(self) -> bool:
+        """One that ended at a limit is, unless it is now given more."""
         if not self.folder.recall(RESULT):
             return False
-        result, limit = self.folder.result(), self.config.max_evals
-        spent = result.stop_reason == "max_evals" and limit is not None and limit <= result.evaluations
-        return (spent or result.stop_reason in WHOLE) and not (assessed and result.held_out is None)
+        result, evals, seconds = self.folder.result(), self.config.max_evals, self.config.max_time
+        asked = (self._earlier or {}).get("request", {}).get("max_time")
+        spent = {
+            "max_evals": evals is not None and evals <= result.evaluations,
+            "max_time": seconds is not None and seconds <= (seconds_of(asked) or np.inf),
+        }
+        is_whole = spent.get(result.stop_reason, result.stop_reason in WHOLE)
+        return is_whole and not (self._assessed and result.held_out is None)
 
     def _description(self) -> dict[str, Any]:
         earlier, now = self._earlier or {}, self._now or self.description() | self._stored
@@ -179,7 +188,10 @@ class Run(Preparation):
     ) -> Result:
         """Search, explain and assess, storing the result on the way. Each search gets an equal share of time."""
         if self.keeps_answer:
-            return self._kept_answer()
+            result = self._kept_answer()
+            if assessment and not self._assessed:  # it was not a part of the stored run
+                result = self._keep(result.with_held_out(assessment.execute(deadline)))
+            return self.record.save(result)
         search_ends = explaining_ends = deadline
         if deadline is not None and explains:
             now = time.monotonic()
@@ -226,11 +238,12 @@ class Run(Preparation):
                     "This release reads other columns than the run had. Start a new run with --refit."
                 )
             self._refit()
-        return self.record.save(self.selection.result)
+        return self.selection.result
 
     def _refit(self) -> None:
         self.observer.phase("Fitting the final model")
-        with BOOSTER_THREADS.offering(self.backend.booster_threads(1, self.table.n_rows)):
+        threads = self.backend.booster_threads(1, self.table.n_rows)
+        with BOOSTER_THREADS.offering(threads if has_one_booster(self.validation.estimator) else 1):
             self.final_model = fit_final_model(self.table, self.validation, self.selection)
         if self.folder.durable and not store_final_model(self.folder, self.final_model):
             self._note(

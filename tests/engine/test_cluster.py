@@ -26,7 +26,7 @@ from featsift import FeatureSearch, Ranker, assess
 from featsift.engine.backends import backend, ray_pool
 from featsift.engine.backends.ray_pool import RayPool
 from featsift.engine.backends.retrying import RetryingPool
-from featsift.engine.session import _Call
+from featsift.engine.session import _SharedCall
 from featsift.kernels.jit import cache_root
 from featsift.store.journal import Journal
 from featsift.strategies import FUSE, STRATEGIES
@@ -171,7 +171,7 @@ class SlowOnce:
 def test_a_slow_task_is_given_to_another_actor_and_the_slow_one_is_used_again(pool, tmp_path, monkeypatch):
     monkeypatch.setattr(ray_pool, "_PATIENCE_SECONDS", 0.5)
     task = SlowOnce(tmp_path / "mark")
-    shipped = _Call(pool.share(partial(task.run, None), (task,)))
+    shipped = _SharedCall(pool.share(partial(task.run, None), (task,)))
     future = pool.submit(shipped)
     wait_until(task.mark.exists)
     slow = next(slot for slot in pool._slots if slot.running)

@@ -7,14 +7,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from featsift import FeatureSearch
 from featsift.data.dataset import make_dataset
 from featsift.engine.backends import backend
 from featsift.engine.backends.pool import Worker
 from featsift.errors import InputError
+from featsift.models.adapters.estimators import has_one_booster
 from featsift.models.adapters.fitting import SubsetFitter
 from featsift.native_threads import BOOSTER_THREADS
 from featsift.scorers.general import GeneralScorer
@@ -131,6 +135,21 @@ def test_idle_cores_go_to_a_booster_whose_model_stays_the_same(monkeypatch, libr
     assert used == {threads}
     assert search.estimator_.n_jobs == 1
     assert search.score_ == one_subset(kind(n_estimators=5), *tall("sparse"), cv=2, n_jobs=1).score_
+
+
+@pytest.mark.parametrize(
+    "settings", [{"data_sample_strategy": "goss"}, {"use_quantized_grad": True}, {"objective": "mape"}]
+)
+def test_lightgbm_stays_on_one_thread_where_more_would_give_another_model(settings):
+    model = pytest.importorskip("lightgbm").LGBMRegressor(n_estimators=2, **settings)
+    with BOOSTER_THREADS.offering(2):
+        assert SubsetFitter(model, make_dataset(X, y), np.arange(3)).fit(np.arange(80)).n_jobs == 1
+
+
+def test_a_model_that_holds_two_boosters_is_offered_no_threads():
+    kind = pytest.importorskip("lightgbm").LGBMRegressor
+    assert has_one_booster(make_pipeline(StandardScaler(), kind()))
+    assert not has_one_booster(make_pipeline(SelectFromModel(kind()), kind()))
 
 
 def test_work_that_overlaps_agrees_on_the_boosters_threads():

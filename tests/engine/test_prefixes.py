@@ -51,3 +51,9 @@ def test_the_last_verdict_counts_and_the_users_size_comes_before_its_own():
     verdicts = Verdict(ORDER[::-1], 1, prefixes=()), Verdict(ORDER, 1, prefixes=())
     assert saying(*verdicts).get_support(indices=True).tolist() == [5]
     assert saying(*verdicts, n_features=2).get_support(indices=True).tolist() == [2, 5]
+
+
+def test_a_ranking_that_is_cut_short_before_its_best_size_gets_a_guess():
+    wide = np.random.default_rng(1).normal(size=(2000, 20))
+    search = FeatureSearch("ridge", "nested-subsets", max_evals=3).fit(wide, wide[:, :6].sum(axis=1))
+    assert search.get_support(indices=True).tolist() == list(range(6))

@@ -13,7 +13,7 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline, make_union
 from typer.testing import CliRunner
 
-from featsift import FeatureSearch, Ranker
+from featsift import FeatureSearch, Ranker, assess
 from featsift.cli.app import app
 from featsift.errors import InputError
 from featsift.strategies import FUSE, Forward, Genetic
@@ -149,6 +149,17 @@ def test_under_another_plan_a_finished_run_keeps_its_answer_and_an_unfinished_on
     assert search._selection.result.plan == ["--b"]
     assert sorted(path.name for path in Path("run").glob("stage-*")) == ["stage-0.json"]
     assert answer(search) == answer(clone(search).set_params(run_dir=None).fit(X, y))
+
+
+def test_an_answer_that_is_kept_is_assessed_on_the_rows_that_are_asked_for(monkeypatch):
+    search = FeatureSearch("ridge", "forward", n_features=2, run_dir="run", backend="threads").fit(X, y)
+    nested, stored = assess(search, X, y, cv=3), set(Path("run/outer").glob("*/held-out.json"))
+    monkeypatch.setattr(Forward, "revision", 2)
+    assert assess(search, X, y, cv=3).fold_scores == nested.fold_scores
+    assert len(assess(search, X, y, cv=2).fold_scores) == 2
+    assert stored < set(Path("run/outer").glob("*/held-out.json"))
+    opposite = assess(search, X, y, holdout=(X, -y))
+    assert (opposite.kind, opposite.score < 0 < nested.score) == ("holdout", True)
 
 
 def test_a_folder_of_format_1_opens():

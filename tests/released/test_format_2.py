@@ -11,8 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from sklearn.base import clone
+from typer.testing import CliRunner
 
 from featsift import FeatureSearch, load_run, report
+from featsift.cli.app import app
 from featsift.store import migrate
 from featsift.store.arrays import arrays_from_arrow
 from featsift.strategies import STRATEGIES
@@ -98,6 +100,36 @@ def test_a_killed_guided_run_starts_again_and_finds_the_planted_columns():
     assert (pd.read_csv("scores.csv").prediction == pd.read_csv("tall.csv").y).mean() > 0.9
 
 
+def stop_at_a_time_limit():
+    for name, change in (("result", {"stop_reason": "max_time"}), ("run", {})):
+        stored = read(f"run/{name}.json") | change
+        del stored["checksum"]
+        stored |= {"request": stored["request"] | {"max_time": "10m"}} if name == "run" else {}
+        Path(f"run/{name}.json").write_text(json.dumps(stored))
+
+
+def test_a_run_that_ended_at_its_time_limit_starts_again_only_with_more_time_and_loses_nothing():
+    expected = copy_run("guided", FORMAT_2)
+    stop_at_a_time_limit()
+    Path("run/predictions.xlsx").write_text("the user's own")
+    kept = featsift("resume run --refit --json")
+    assert (kept["stop_reason"], kept["selected"]) == ("max_time", expected["status"]["selected"])
+    assert any("started again" in note for note in featsift("resume run --max-time 1h --json")["notes"])
+    assert Path("run/predictions.xlsx").exists()
+    assert load_run("run/earlier-1").stop_reason_ == "max_time"
+
+
+@pytest.mark.parametrize("name", ["fdr", "panel"])
+def test_another_table_is_still_refused(name):
+    table = pd.read_csv(copy_run(name, FORMAT_2)["table"])
+    table.assign(y=table.y[::-1].to_numpy(), day=pd.date_range("2020", periods=len(table))).to_csv(
+        "other.csv", index=False
+    )
+    refused = CliRunner().invoke(app, ["resume", "run", "--data", "other.csv"])
+    assert refused.exit_code == 2
+    assert "changed data" in refused.stderr
+
+
 def test_an_unfinished_holdout_of_a_panel_starts_again_with_the_present_rows():
     expected = copy_run("panel", FORMAT_2)
     Path("run/result.json").unlink()
@@ -158,3 +190,7 @@ def test_a_column_that_is_newly_read_as_dates_is_a_change_of_reading():
     assert "features" in migrate.corrected(
         earlier, earlier | {"columns": earlier["columns"] | {"day": "date"}}
     )
+
+
+def test_the_survival_model_of_an_empty_answer_keeps_its_stored_name():
+    assert pickle.loads(b"cfeatsift.data.target\nConstantRisk\n.")().score(None, None) == 0.5

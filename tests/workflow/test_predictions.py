@@ -141,3 +141,9 @@ def test_a_survival_model_that_predicts_a_time_is_held_out_by_its_risk():
     held_out = assess(search(ridge, scoring="concordance"), X, y, cv=3)
     assert held_out.score > 0.85
     assert np.corrcoef(held_out.predictions["risk"], X[:, 1])[0, 1] < -0.5
+
+
+def test_several_labels_are_assessed_by_a_metric_of_probabilities():
+    X = np.random.default_rng(0).normal(size=(120, 3))
+    held_out = assess(search("knn", scoring="roc_auc"), X, (X[:, [1, 1]] > [-0.5, 0.5]).astype(int), cv=3)
+    assert held_out.interval[0] < held_out.score > 0.95

@@ -5,12 +5,19 @@ import numpy as np
 from featsift.data.target.base import TASKS, Fold, NoTarget, Outputs, Target, Task
 from featsift.data.target.classes import ClassTarget, MultiLabelTarget
 from featsift.data.target.regression import RegressionTarget, is_for_regression
-from featsift.data.target.survival import SurvivalTarget, as_survival, hazard_steps, survival_values
+from featsift.data.target.survival import (
+    ConstantRisk,
+    SurvivalTarget,
+    as_survival,
+    hazard_steps,
+    survival_values,
+)
 from featsift.errors import InputError
 
 __all__ = [
     "TASKS",
     "ClassTarget",
+    "ConstantRisk",
     "Fold",
     "NoTarget",
     "Outputs",

@@ -36,6 +36,9 @@ _QUIET: dict[str, dict[str, Any]] = {
     | dict.fromkeys(["verbose", "silent", "logging_level", "save_snapshot"])
     | {"thread_count": 1, "verbose": False, "allow_writing_files": False},
 }
+# With one of these switched on, or as a setting's value, LightGBM's model depends on how it is run.
+_SWITCHES_FOR_ONE_THREAD = {"force_row_wise", "linear_tree", "linear_trees", "use_quantized_grad"}
+_VALUES_FOR_ONE_THREAD = {"goss", "mape", "mean_absolute_percentage_error"}
 _REFUSED_IN_NAMES = {"lightgbm": re.compile(r'[",:\[\]{}\s]|^$'), "xgboost": re.compile(r"[\[\]<]")}
 # For a keyword of `fit` with a value a row, the one that takes the held-back rows' values.
 _FOR_HELD_ROWS = {
@@ -204,10 +207,12 @@ def _for_lightgbm(
 
 def _lightgbm_threads(settings: dict[str, Any]) -> dict[str, Any]:
     """With these settings LightGBM gives one model on any number of threads. XGBoost promises no such thing."""
-    sums_by_thread = (
-        settings.get("force_row_wise") or settings.get("linear_tree") or settings.get("linear_trees")
-    )
-    if BOOSTER_THREADS.count == 1 or sums_by_thread:
+    words = {value.lower() for value in settings.values() if isinstance(value, str)}
+    if (
+        BOOSTER_THREADS.count == 1
+        or words & _VALUES_FOR_ONE_THREAD
+        or any(map(settings.get, _SWITCHES_FOR_ONE_THREAD))
+    ):
         return {}
     return {"n_jobs": BOOSTER_THREADS.count, "deterministic": True, "force_col_wise": True}
 

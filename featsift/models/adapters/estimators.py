@@ -56,6 +56,11 @@ def walk(thing: Any) -> Iterator[Any]:
                 yield from walk(part)
 
 
+def has_one_booster(estimator: Any) -> bool:
+    """Only then may it have more threads: one within a selector, say, would stay on one beside it."""
+    return sum(booster_of(part) is not None for part in walk(estimator)) == 1
+
+
 def inner_models(wrapper: Any) -> dict[str, Any]:
     """The models that a search, a vote or another wrapper fits on its own columns, by `set_params` key."""
     if isinstance(wrapper, Pipeline) or is_a(wrapper, "FrozenEstimator") or not is_estimator(wrapper):
