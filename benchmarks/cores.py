@@ -5,17 +5,19 @@ python -m benchmarks.cores DATA [PART]...
 
 from functools import partial
 
+import pandas as pd
+from joblib import parallel_config
+from sklearn.model_selection import cross_val_score
+
 from benchmarks.common import load, run, seconds
 from benchmarks.tall import lightgbm, tall_set
 from featsift import FeatureSearch, assess
-from featsift.strategies import NestedSubsets
 
 PAIRS = 3
 
 
 def beside_one(label, work):
-    """`work` takes the number of workers, and gives its answer. The runs take turns, after one to load kernels."""
-    work(2)
+    """`work` takes the number of workers, and gives its answer. The runs take turns, and the best of each counts."""
     runs = [[seconds(partial(work, n_jobs)) for n_jobs in (1, 2)] for _ in range(PAIRS)]
     one, two = (min(pair[side][0] for pair in runs) for side in (0, 1))
     same = all(answer == runs[0][0][1] for pair in runs for _, answer in pair)
@@ -32,13 +34,22 @@ def answer(X, y, model, *strategy, **settings):
 
 
 def subset(folder):
-    """Every column is included, so there is one subset to score."""
-    X, y = tall_set(folder, "nhanes")[:2]
-    options = {"include": list(X.columns[1:]), "n_features": X.shape[1], "cv": 4}
-    only = NestedSubsets(ranking=[X.columns[0]])
-    beside_one(
-        "One LightGBM subset, four folds", lambda n: answer(X, y, lightgbm(True), only, n_jobs=n, **options)
-    )
+    """Every column is included, so there is one subset to score. The peer shows what the machine allows."""
+
+    def peer(X, y, n_jobs):
+        with parallel_config("threading"):
+            return cross_val_score(lightgbm(True), X, y, cv=4, n_jobs=n_jobs).tolist()
+
+    def ours(X, y, n_jobs):
+        return answer(
+            X, y, lightgbm(True), "forward", include=list(X), n_features=X.shape[1], cv=4, n_jobs=n_jobs
+        )
+
+    for name in ("nhanes", "flights"):
+        X = pd.read_parquet(folder / "tall" / f"{name}.parquet")[:20_000]
+        y = X.pop("target")
+        beside_one(f"One LightGBM subset on four folds of {name}", partial(ours, X, y))
+        beside_one("  cross_val_score on threads", partial(peer, X, y))
 
 
 def assessment(folder):

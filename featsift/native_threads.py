@@ -29,6 +29,16 @@ def openmp() -> ThreadpoolController:
     return _controller(len(sys.modules)).select(user_api="openmp")
 
 
+def release_openmp_threads() -> None:
+    """End the idle ones that this thread has started.
+
+    GNU OpenMP stops spinning once the process has more of them than cores, which can make a fit three times slower.
+    """
+    for library in openmp().lib_controllers:
+        if pause := getattr(library.dynlib, "omp_pause_resource_all", None):  # from OpenMP 5.0
+            pause(1)  # omp_pause_soft
+
+
 class _SingleBlas:
     """BLAS's limit is the whole process's: the first user in sets it, and the last one out lifts it."""
 
@@ -70,6 +80,8 @@ class _BoosterThreads:
         try:
             yield
         finally:
+            if self.count > 1:
+                release_openmp_threads()
             with self._lock:
                 self._users -= 1
                 if not self._users:

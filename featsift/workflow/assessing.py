@@ -102,7 +102,12 @@ class Assessment(ABC):
         `deadline` is for all the work. The baselines then come last, and splits that cannot begin are left out.
         The result is None if that leaves none.
         """
-        run, started, count, at_once = self._run, time.perf_counter(), len(self._splits), self._side_by_side()
+        run, started, count, at_once = (
+            self._run,
+            time.perf_counter(),
+            len(self._splits),
+            self._side_by_side(bool(deadline or seconds_each)),
+        )
         spare = 0.0 if deadline is None else _BASELINES_SHARE * (deadline - time.monotonic())
         unfinished: dict[int, _Unfinished] = {}
 
@@ -140,8 +145,10 @@ class Assessment(ABC):
         has_target = split.target.y(split.fold[1]) is not None
         return [FEATURELESS] * has_target + [FORCED] * bool(result.included) + [ALL]
 
-    def _side_by_side(self) -> int:
+    def _side_by_side(self, timed: bool) -> int:
+        """More searches than workers even out the end. A time limit is shared fairly only among as many."""
         data, workers = self._data, max(self._run.backend.pool.size, self._run.backend.n_local)
+        workers = workers if timed or workers == 1 else _MOST_SIDE_BY_SIDE
         size = 12 * data.X.nnz if sparse.issparse(data.X) else 8 * data.n_rows * data.n_features
         return max(
             min(_MOST_SIDE_BY_SIDE, len(self._splits), workers, int(_BYTES_SIDE_BY_SIDE // (size + 1))), 1

@@ -1,10 +1,13 @@
 """Keeping the cores busy: folds as tasks, locks by key, and a booster's own threads. Nothing here is timed."""
 
+import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from scipy import sparse
 from sklearn.feature_selection import SelectFromModel
@@ -124,6 +127,7 @@ def test_a_booster_gives_the_same_model_on_more_threads(library, name, settings,
 def test_idle_cores_go_to_a_booster_whose_model_stays_the_same(monkeypatch, library, name, threads):
     kind, used = getattr(pytest.importorskip(library), name), set()
     monkeypatch.setattr(backend.joblib, "cpu_count", lambda: 4)
+    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
     predict = kind.predict
 
     def noting(model, X):
@@ -150,6 +154,16 @@ def test_a_model_that_holds_two_boosters_is_offered_no_threads():
     kind = pytest.importorskip("lightgbm").LGBMRegressor
     assert has_one_booster(make_pipeline(StandardScaler(), kind()))
     assert not has_one_booster(make_pipeline(SelectFromModel(kind()), kind()))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="GNU OpenMP")
+def test_a_boosters_threads_end_with_its_work():
+    model = pytest.importorskip("lightgbm").LGBMRegressor(n_estimators=2)
+    with BOOSTER_THREADS.offering(3):
+        SubsetFitter(model, make_dataset(X, y), np.arange(3)).fit(np.arange(80))
+        during = {one.id for one in psutil.Process().threads()}
+    time.sleep(0.1)  # the system lists a thread for a moment after its end
+    assert len(during - {one.id for one in psutil.Process().threads()}) >= 2
 
 
 def test_work_that_overlaps_agrees_on_the_boosters_threads():

@@ -14,7 +14,7 @@ from featsift.engine.backends.ray_session import ray_is_running, ray_session
 from featsift.engine.backends.retrying import RetryingPool, explained
 from featsift.engine.backends.threads import ThreadPool
 from featsift.errors import InputError, RunError, suggestion
-from featsift.native_threads import SINGLE_BLAS, n_workers
+from featsift.native_threads import SINGLE_BLAS, n_workers, release_openmp_threads
 from featsift.shortage import MEMORY, shortage_behind
 
 BACKENDS = ("auto", "threads", "ray")
@@ -23,7 +23,8 @@ _MEASURING_SECONDS = 3.0
 # A model that keeps fewer cores busy than this sleeps or waits for a server, and gains nothing from processes.
 _LEAST_CORES_USED = 0.5
 _GOOD_EFFICIENCY = 0.8
-_ROWS_A_THREAD = 2000  # with fewer, a booster's threads mostly wait for each other
+# With fewer rows, a booster's threads mostly wait for each other; far more are needed if they sleep meanwhile.
+_ROWS_A_THREAD, _ROWS_A_SLEEPING_THREAD = 2500, 100_000
 
 
 def check_backend(backend: str, address: str | None, n_jobs: int | None, eval_timeout: float | None) -> None:
@@ -103,7 +104,11 @@ class Backend:
             self.pool.name != ThreadPool.name or not _on_main_thread()
         ):  # other searches may run beside this one
             return 1
-        return max(min(min(self.n_local, self._cores) // n_tasks, n_rows // _ROWS_A_THREAD), 1)
+        sleeps = os.environ.get("OMP_WAIT_POLICY", "").lower() == "passive"
+        useful = n_rows // (_ROWS_A_SLEEPING_THREAD if sleeps else _ROWS_A_THREAD)
+        if (count := min(min(self.n_local, self._cores) // n_tasks, useful)) > 1:
+            release_openmp_threads()  # those of the user's own earlier fits
+        return max(count, 1)
 
     def ray_would_pay(self, task_seconds: float, cpu_seconds: float, work_seconds_left: float) -> bool:
         """Whether threads mostly wait for the GIL, and the work left would repay Ray's start.

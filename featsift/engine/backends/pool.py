@@ -12,8 +12,8 @@ from uuid import uuid4
 
 from featsift.shortage import shortage_behind
 
-# A search holds its job, its scorer and perhaps its strategy's state; this many serve eight side by side.
-_MOST_HELD = 24
+# A search holds its job, its scorer and up to three things of its strategy's; this serves eight side by side.
+_MOST_HELD = 40
 # A worker is replaced if it is still busy with a task this long after that was cancelled.
 GRACE_SECONDS = 1.0
 
