@@ -11,6 +11,7 @@ import numpy as np
 from featsift.data.target import SurvivalTarget
 from featsift.kernels.jit import inner_kernel, kernel
 from featsift.kernels.vectors import add_scaled, copy_into, dot, fill
+from featsift.stats.glm import newton_step
 
 # How `maximise` ends. ALIASED: some column repeats others, and kept its starting coefficient.
 CONVERGED, ALIASED, DIVERGED = 0, 1, 2
@@ -123,24 +124,6 @@ def whiten(sets: RiskSets, hazards: Hazards, design: np.ndarray, out: np.ndarray
 
 
 @inner_kernel
-def _newton_step(information: np.ndarray, score: np.ndarray, floors: np.ndarray, step: np.ndarray) -> int:
-    """Solve by Cholesky's method, in place. A column whose pivot is below its floor stays put. Returns the rank."""
-    rank = 0
-    for i in range(len(step)):
-        row = information[i]
-        for j in range(i):
-            row[j] = (row[j] - dot(row[:j], information[j])) / information[j, j]
-        pivot = information[i, i] - dot(information[i, :i], information[i])
-        information[i, i] = np.sqrt(pivot) if pivot > floors[i] else np.inf
-        rank += pivot > floors[i]
-        step[i] = (score[i] - dot(step[:i], information[i])) / information[i, i]
-    for i in range(len(step) - 1, -1, -1):
-        step[i] /= information[i, i]
-        add_scaled(step[:i], -step[i], information[i])
-    return rank
-
-
-@inner_kernel
 def _lasso_step(
     information: np.ndarray,
     score: np.ndarray,
@@ -211,7 +194,7 @@ def maximise(
         if len(lasso):
             _lasso_step(information, score, coef, lasso, precision * np.sqrt(deaths) / 10, step)
         else:
-            rank = _newton_step(information, score, floors, step)
+            rank = newton_step(information, score, floors, step)
             first_rank = first_rank if number else rank
         moved = 0.0
         for j in range(width):

@@ -6,6 +6,9 @@ import numpy as np
 from scipy import linalg
 from scipy.special import expit
 
+from featsift.kernels.jit import inner_kernel, kernel
+from featsift.kernels.vectors import add_scaled, dot
+
 _MOST_NEWTON_STEPS = 50
 
 
@@ -92,3 +95,62 @@ def _covariance_times(A: np.ndarray, precisions: np.ndarray, v: np.ndarray) -> t
     root = linalg.cholesky(np.eye(len(A)) + scaled @ A.T, lower=True)
     half = linalg.solve_triangular(root, scaled, lower=True)
     return v / precisions - half.T @ (half @ v), 1 / precisions - (half**2).sum(axis=0)
+
+
+@inner_kernel
+def newton_step(information: np.ndarray, score: np.ndarray, floors: np.ndarray, step: np.ndarray) -> int:
+    """Solve by Cholesky's method, in place. A column whose pivot is below its floor stays put. Returns the rank."""
+    rank = 0
+    for i in range(len(step)):
+        row = information[i]
+        for j in range(i):
+            row[j] = (row[j] - dot(row[:j], information[j])) / information[j, j]
+        pivot = information[i, i] - dot(information[i, :i], information[i])
+        information[i, i] = np.sqrt(pivot) if pivot > floors[i] else np.inf
+        rank += pivot > floors[i]
+        step[i] = (score[i] - dot(step[:i], information[i])) / information[i, i]
+    for i in range(len(step) - 1, -1, -1):
+        step[i] /= information[i, i]
+        add_scaled(step[:i], -step[i], information[i])
+    return rank
+
+
+@kernel
+def logistic_outputs(
+    columns: np.ndarray, y: np.ndarray, weights: np.ndarray, precisions: np.ndarray
+) -> np.ndarray:
+    """The log odds of `ridge_fit`, for a few standardised `columns` (column, row).
+
+    A stepwise search fits thousands of these. Compiled, they leave the GIL to the other workers.
+    """
+    width, n_rows = columns.shape
+    w, score, step, floors = np.zeros(width), np.empty(width), np.empty(width), np.zeros(width)
+    outputs, residuals, curvature, weighted = (
+        np.zeros(n_rows),
+        np.empty(n_rows),
+        np.empty(n_rows),
+        np.empty(n_rows),
+    )
+    information = np.empty((width, width))
+    for _ in range(_MOST_NEWTON_STEPS):
+        for row in range(n_rows):
+            chance = 1 / (1 + np.exp(y[row] * outputs[row]))
+            residuals[row], curvature[row] = (
+                weights[row] * y[row] * chance,
+                weights[row] * chance * (1 - chance),
+            )
+        for i in range(width):
+            score[i] = dot(residuals, columns[i]) - precisions[i] * w[i]
+            for row in range(n_rows):
+                weighted[row] = curvature[row] * columns[i, row]
+            for j in range(i + 1):
+                information[i, j] = information[j, i] = dot(weighted, columns[j]) + precisions[i] * (i == j)
+        newton_step(information, score, floors, step)
+        length = np.sqrt(dot(step, step))
+        share = 1 / max(length / 2, 1.0)  # far from the optimum a whole step may overshoot
+        add_scaled(w, share, step)
+        for i in range(width):
+            add_scaled(outputs, share * step[i], columns[i])
+        if length < 1e-7:
+            break
+    return outputs

@@ -9,13 +9,13 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.special import gammaincc
+from scipy.special import erfc, gammaincc
 
 from featsift.data.dataset import Dataset
 from featsift.data.design import standardised
 from featsift.data.target import as_survival
 from featsift.stats.cox_likelihood import RiskSets, hazards_at, maximise, ordered_design, risk_sets
-from featsift.stats.glm import LogisticLoss, ridge_fit
+from featsift.stats.glm import LogisticLoss, logistic_outputs
 from featsift.stats.least_squares import NEGLIGIBLE, dots, independent, orthonormal, without
 
 # Residuals are cut at this many standard deviations, or one outlier would decide every test.
@@ -80,10 +80,10 @@ def _least_squares(table: StandardisedTable, basis: np.ndarray) -> Fit:
 def _logistic(table: StandardisedTable, basis: np.ndarray) -> Fit:
     if len(table.responses) > 1:  # each class is a 0/1 response of its own
         return _least_squares(table, basis)
-    X = np.vstack([np.ones(table.n_rows), _uncorrelated(basis)]).T
+    columns = np.vstack([np.ones(table.n_rows), _uncorrelated(basis)])
     loss = LogisticLoss(np.where(table.responses[0] > 0, 1.0, -1.0), table.weights)
-    penalties = np.append(1e-9, np.full(X.shape[1] - 1, PENALTY))
-    outputs = X @ ridge_fit(X, loss, penalties, np.zeros(len(penalties)))[0]
+    penalties = np.append(1e-9, np.full(len(columns) - 1, PENALTY))
+    outputs = logistic_outputs(np.ascontiguousarray(columns), loss.y, loss.weights, penalties)
     return _scaled(loss.curvature(outputs).mean() * outputs, loss.residuals(outputs) / table.weights)
 
 
@@ -171,4 +171,5 @@ class NullModel:
         half = -max(self.freedom - count / 2 - 1, 0) * np.log1p(-np.minimum(shares, 1 - 1e-15)) / 2
         # Past where p underflows, evidence grows as half the statistic does.
         edge = np.minimum(half, 600.0 + count / 2)
-        return half - edge - np.log(gammaincc(count / 2, edge))
+        # With one degree of freedom the tail is the normal one, which is far quicker.
+        return half - edge - np.log(erfc(np.sqrt(edge)) if count == 1 else gammaincc(count / 2, edge))

@@ -98,8 +98,9 @@ class Stepwise:
         echoes = closeness > np.maximum(self._with_target[candidates], self.screen.related)[:, None]
         distinct[echoes.any(axis=1)] = np.inf
         # Such members come after all columns that pass on their own account, and by their own evidence.
-        members = echoes[:, self._modules_that_add(chosen, model)].any(axis=1)
-        members &= (alone < np.log(MOST_EXPECTED)) & self._agree(columns, columns, model)
+        if (members := echoes.any(axis=1) & (alone < np.log(MOST_EXPECTED))).any():
+            members &= echoes[:, self._modules_that_add(chosen, model)].any(axis=1)
+            members &= self._agree(columns, columns, model)
         distinct[members] = np.log(RATE) + 1e-3 * alone[members].clip(-100, 0) - 1e-6
         distinct[added == 0] = np.inf
         return Step(self.null.log_expected(added), distinct)

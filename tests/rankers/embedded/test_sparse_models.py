@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold
 
 from featsift.rankers.embedded.bayes_linear import Med
 from featsift.rankers.embedded.sparse_svms import Fsv, solve_l1_svm
-from featsift.stats.glm import LogisticLoss, Loss, ridge_fit
+from featsift.stats.glm import LogisticLoss, Loss, logistic_outputs, ridge_fit
 from featsift.stats.lasso import L1Problem, descend
 from tests.rankers.embedded.tables import linear, noisy_linear, order_of, scores_of, standardised
 
@@ -136,3 +136,12 @@ def test_arom_does_not_collapse_on_a_wide_table():
     scores = scores_of("arom", *linear(80, 3000))
     assert scores.kept[:2].all()
     assert scores.kept.sum() < 20
+
+
+@pytest.mark.parametrize("noise", [0.0, 1.0])
+def test_the_compiled_logistic_fit_is_the_plain_one_even_if_the_classes_separate(noise):
+    rng = np.random.default_rng(0)
+    columns, weights = np.vstack([np.ones(60), rng.normal(size=(7, 60))]), rng.exponential(size=60)
+    y, precisions = np.sign(columns[1] + noise * rng.normal(size=60)), np.r_[1e-9, np.ones(7)]
+    plain = ridge_fit(columns.T, LogisticLoss(y, weights), precisions, np.zeros(8))[0] @ columns
+    assert logistic_outputs(columns, y, weights, precisions) == pytest.approx(plain, abs=1e-6)
