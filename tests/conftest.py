@@ -25,7 +25,8 @@ FIRST = [
 ]
 
 
-# `make quick` leaves out these, and the tests that ask for the public data or a browser.
+# `make quick` leaves out these, and the tests that ask for the public data or a browser. The first start Ray or
+# another process, or run examples.
 SLOW = (
     "engine/test_hosts.py",
     "engine/test_cluster.py",
@@ -41,8 +42,23 @@ SLOW = (
     "engine/test_ray_pool.py::test_stray_workers",
     "io/test_limits.py::test_a_table_too_large_for_a_capped_process",
     "io/test_table.py::test_the_options_import_nothing_heavy",
-    "released/test_format_2.py::test_a_pickle_loads_where",
     "report/test_page.py::test_nothing_heavy",
+    # These stay in one process, but are the longest.
+    "released/",
+    "api/test_assess.py::test_noise_is_assessed",
+    "api/test_planner.py",
+    "api/test_reducer.py::test_scikit_learn_checks",
+    "api/test_search_answers.py",
+    "api/test_search_as_estimator.py::test_scikit_learn_checks",
+    "api/test_search_pitfalls.py::test_a_wide_sparse_table",
+    "cli/test_received_folders.py::test_each_file_damaged",
+    "rankers/embedded/test_every_method.py",
+    "rankers/test_contract.py::test_scikit_learn_checks",
+    "scorers/test_exact.py::test_mixed_tables",
+    "scorers/test_general.py::test_each_named_model",
+    "strategies/fuse/test_strategies.py",
+    "strategies/test_evidence.py::test_p_values",
+    "strategies/test_stepwise.py::test_floating_chooses",
 )
 
 
