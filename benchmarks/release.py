@@ -19,16 +19,17 @@ PAIRS, SEEDS = 3, range(5)
 
 
 def python_in(checkout, *words):
-    """With that checkout's package first on the path. -P keeps the working directory off it."""
-    settings = os.environ | {"PYTHONPATH": str(checkout)}
-    return subprocess.check_output([sys.executable, "-P", *words], env=settings, text=True)
+    """From within that checkout, so that Ray's workers find its package too."""
+    settings = os.environ | {"PYTHONPATH": os.path.abspath(checkout)}
+    return subprocess.check_output([sys.executable, *words], cwd=checkout, env=settings, text=True)
 
 
 def on_both(job, folder, *arguments):
     """The jobs are those of this checkout, whichever package does them."""
     code = (
-        f"import featsift, sys; sys.path.insert(0, {str(HERE)!r}); from benchmarks.release import *; "
-        f"print(json.dumps({job.__name__}(Path({str(folder)!r}), *{arguments!r})))"
+        f"import featsift, sys; sys.path.insert(0, {str(HERE)!r}); import benchmarks; del sys.path[0]; "
+        "from benchmarks.release import *; "
+        f"print(json.dumps({job.__name__}(Path({str(folder.absolute())!r}), *{arguments!r})))"
     )
     return [json.loads(python_in(checkout, "-c", code)) for checkout in (os.environ["OTHER"], HERE)]
 

@@ -102,12 +102,8 @@ class Assessment(ABC):
         `deadline` is for all the work. The baselines then come last, and splits that cannot begin are left out.
         The result is None if that leaves none.
         """
-        run, started, count, at_once = (
-            self._run,
-            time.perf_counter(),
-            len(self._splits),
-            self._side_by_side(bool(deadline or seconds_each)),
-        )
+        run, started, count = self._run, time.perf_counter(), len(self._splits)
+        at_once = self._side_by_side(timed=bool(deadline or seconds_each))
         spare = 0.0 if deadline is None else _BASELINES_SHARE * (deadline - time.monotonic())
         unfinished: dict[int, _Unfinished] = {}
 
