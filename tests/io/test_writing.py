@@ -6,6 +6,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+from python_calamine import CalamineWorkbook
 
 from featsift.errors import InputError, RunError
 from featsift.io.writing import atomic_path, check_output, write_table
@@ -39,20 +40,22 @@ def test_no_formulas_in_csv(tmp_path):
     assert TRICKY.iloc[0, 0] == "=A1"
 
 
+def cells_of(path):
+    with CalamineWorkbook.from_path(path) as book:
+        return book.get_sheet_by_index(0, load_merged_cells=False).to_python()
+
+
 def test_no_formulas_in_a_workbook(tmp_path):
     write_table(TRICKY, tmp_path / "out.xlsx", [])
     with zipfile.ZipFile(tmp_path / "out.xlsx") as archive:
         assert b"</f>" not in archive.read("xl/worksheets/sheet1.xml")
-    cells = (
-        pd.read_excel(tmp_path / "out.xlsx", engine="calamine", header=None, dtype=object).to_numpy().tolist()
-    )
+    cells = cells_of(tmp_path / "out.xlsx")
     assert cells == [["=1+1", "n"], ["=A1", -1.5], ["{=A1}", 2], ["@x", 3], ["007", 4]]
 
 
 def test_long_integers_in_a_workbook_stay_exact_or_missing(tmp_path):
     write_table(pd.DataFrame({"id": pd.array([10**17 + 1, None]), "n": [1, 2]}), tmp_path / "out.xlsx", [])
-    read = pd.read_excel(tmp_path / "out.xlsx", engine="calamine", dtype=object, keep_default_na=False)
-    assert read["id"].tolist() == [str(10**17 + 1), ""]
+    assert [row[0] for row in cells_of(tmp_path / "out.xlsx")] == ["id", str(10**17 + 1), ""]
 
 
 def test_a_table_too_wide_for_a_sheet(tmp_path):

@@ -6,6 +6,7 @@ import io
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -113,11 +114,11 @@ def _error_cells(path: str, sheet: Any) -> list[str]:
 
 def _choose_sheet(book: Any, source: TableSource, exact: Sequence[str]) -> Any:
     """The one that was named; otherwise the largest visible one that mentions a column the user named."""
-    names = book.sheet_names
+    names, load = book.sheet_names, partial(book.get_sheet_by_name, load_merged_cells=False)
     if source.sheet is not None:
         for name in names:
             if folded(name) == folded(source.sheet):
-                return book.get_sheet_by_name(name)
+                return load(name)
         raise InputError(f"{source.path} has no sheet {source.sheet!r}. {suggestion(source.sheet, names)}")
     expected, hidden = set(map(folded, exact)), _hidden(book)
 
@@ -126,7 +127,7 @@ def _choose_sheet(book: Any, source: TableSource, exact: Sequence[str]) -> Any:
         is_shown = sheet.name not in hidden and sheet.height > 0
         return not expected.isdisjoint(cells), is_shown, sheet.height * sheet.width
 
-    return max(map(book.get_sheet_by_name, names), key=preference)
+    return max(map(load, names), key=preference)
 
 
 def _rows(sheet: Any) -> Iterator[Row]:
