@@ -42,7 +42,7 @@ SLOW = (
     "io/test_limits.py::test_a_table_too_large_for_a_capped_process",
     "io/test_table.py::test_the_options_import_nothing_heavy",
     "report/test_page.py::test_nothing_heavy",
-    # These stay in one process, but are the longest.
+    # These are the longest of the rest.
     "released/",
     "api/test_assess.py::test_noise_is_assessed",
     "api/test_planner.py",
