@@ -1,7 +1,10 @@
+import time
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from featsift.native_threads import BOOSTER_THREADS
 
 settings.register_profile(
     "quick", max_examples=25, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
@@ -79,6 +82,17 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
     places = {Path(__file__).parent / name: place for place, name in enumerate(FIRST)}
     items.sort(key=lambda item: places.get(item.path, len(places)))
+
+
+@pytest.fixture(autouse=True)
+def _no_fit_outlives_its_test():
+    """One that a time limit gave up on would take a core from later tests, and hold their boosters to one thread."""
+    yield
+    deadline = time.monotonic() + 120
+    while BOOSTER_THREADS._users and time.monotonic() < deadline:
+        time.sleep(0.005)
+    if BOOSTER_THREADS._users:
+        pytest.exit("A test has left a fit running. Release it before the test ends.", 1)
 
 
 @pytest.fixture(scope="session")

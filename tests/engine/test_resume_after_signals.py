@@ -6,6 +6,7 @@ import resource
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from typer.testing import CliRunner
 from featsift import FeatureSearch
 from featsift.cli.app import app
 from featsift.store.journal import Journal
-from tests.engine.rays import Faulty, table, wait_until
+from tests.engine.rays import Plain, table, wait_until
 
 X, y = table(20)
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])}
@@ -143,6 +144,17 @@ def test_a_full_disk_stops_the_run_cleanly():
 
 
 def test_max_time_holds_on_threads_when_the_model_hangs():
-    search = FeatureSearch(Faulty("hang"), "forward", max_time=3, backend="threads", n_jobs=2).fit(X, y)
+    released = threading.Event()
+
+    class Hanging(Plain):
+        def fit(self, X, y):
+            if list(X.columns) == ["x1", "x2"]:
+                released.wait()
+            return super().fit(X, y)
+
+    try:
+        search = FeatureSearch(Hanging(), "forward", max_time=3, backend="threads", n_jobs=2).fit(X, y)
+    finally:
+        released.set()
     assert search.stop_reason_ == "max_time"
     assert "x1" in search.get_feature_names_out()
