@@ -25,6 +25,7 @@ def load_run(path: str | PathLike[str], trust: bool = False) -> FeatureSearch:
     search = FeatureSearch(**stored_parameters(folder))
     search._adopt(selection, selection.result)
     search._names, search._folder, search.n_features_in_ = names, folder, len(names)
+    search._schema = folder.schema()
     search._final_model = load_final_model(folder, selection.result.chosen.features)
     search.refit = search._final_model is not None
     if "columns" in folder.description() or names != tuple(f"x{column}" for column in range(len(names))):

@@ -8,7 +8,6 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from featsift.data.matrix import as_matrix
 from featsift.workflow.final_model import FinalModel
 from featsift.workflow.validation import is_named
 
@@ -45,8 +44,8 @@ class Predicting:
         return self.estimator_.classes_
 
     def _call(self, method: str, X: Any, *more: Any, **keywords: Any) -> Any:
-        model, selected = self._fitted(), self._transform(X)
-        inputs = model.inputs(as_matrix(selected) if model.features else selected)
+        model = self._fitted()
+        inputs = model.inputs(self._transform(X))
         return getattr(model.estimator, method)(inputs, *more, **keywords)
 
     @available_if(_model_has("predict"))

@@ -11,11 +11,11 @@ import pandas as pd
 
 from featsift.data.dataset import Dataset, make_dataset
 from featsift.data.folds import ordered_by_target
-from featsift.data.matrix import with_categories
 from featsift.data.screening import unusable_columns
 from featsift.engine.outcome import Progress
 from featsift.engine.stages.runner import leaves
 from featsift.errors import InputError, listing
+from featsift.io.frames import for_named_models, schema_of
 from featsift.io.readers.annotated import from_anndata, is_anndata, obs_column
 from featsift.strategies.space import column_positions
 from featsift.workflow.config import SearchConfig
@@ -56,11 +56,13 @@ def prepare_run(
             stacklevel=3,
         )
     set_aside: dict[str, str] = {}
-    if is_named(config.estimator):
-        data = replace(data, X=with_categories(data.X))
-        set_aside = _unusable(config, data)
-    run = Run(config, data, set_aside=set_aside)
     keys = _key_columns(config)
+    if is_named(config.estimator):
+        data, schema = for_named_models(data, keys)
+        set_aside = _unusable(config, data)
+    else:
+        schema = schema_of(data, keys)
+    run = Run(config, data, schema=schema, set_aside=set_aside)
     warn_of_leaks(data, [column for column in run.allowed.tolist() if data.names[column] not in keys])
     return run
 

@@ -17,15 +17,17 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from featsift.api.display import ShownSearch
 from featsift.api.predicting import Predicting
 from featsift.api.preparing import ProgressPrinter, plain_table, prepare_run
-from featsift.data.matrix import as_matrix, take_columns, with_categories
-from featsift.data.selecting import select_columns, select_named, text_labels
+from featsift.data.matrix import as_frame, as_matrix, in_form, take_columns, with_categories
+from featsift.data.schema import Schema
+from featsift.data.selecting import goes_by_label, labels_of, like, select_columns, select_named
 from featsift.errors import InputError
+from featsift.io.frames import converted
 from featsift.models.adapters.estimators import fresh_copy, needs_finite_numbers
 from featsift.store.archive import ARCHIVE, read_archive
 from featsift.store.result import Result
 from featsift.store.run_folder import RunFolder
 from featsift.workflow.config import SearchConfig
-from featsift.workflow.final_model import fit_final_model
+from featsift.workflow.final_model import completed, fit_final_model
 from featsift.workflow.run import Run
 from featsift.workflow.selection import Selection
 from featsift.workflow.validation import is_named, needs_target
@@ -133,6 +135,7 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
     # A pickle has neither; a search from `load_run` has only the folder.
     _run: Run | None = None
     _folder: RunFolder | None = None
+    _schema = Schema(others=None)  # an older pickle has none
 
     def __init__(
         self,
@@ -203,7 +206,7 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
             result = run.select(max_time and started + max_time, explains=run.folder.durable)
         self._adopt(run.selection, result)
         self._names, self._run, self._folder = run.table.names, run, run.folder
-        self._final_model = run.final_model
+        self._final_model, self._schema = run.final_model, run.schema
         for note in result.notes:
             warnings.warn(note, stacklevel=2)
         if run.interruption.number == signal.SIGTERM:
@@ -301,30 +304,43 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
         return self._selection.result
 
     def transform(self, X: Any) -> Any:
-        """The selected columns of `X`, after the fitted stages. A frame needs only the columns that are used."""
-        return self._transform(X)
+        """The selected columns of `X`, after the fitted stages. A frame needs only the columns that are used.
 
-    def _transform(self, X: Any) -> Any:
-        """Unlike `transform`, never wrapped by `set_output`."""
+        Those that are written otherwise than in the training rows, such as dates as text, are converted.
+        """
+        selected = self._transform(X, for_model=False)
+        if not self._selection.stages.only_select or hasattr(selected, "collect") or not labels_of(selected):
+            return selected
+        frame, names = as_frame(selected), self._needed(self.get_support(indices=True))
+        made = converted(frame, names, self._known(), keep_text=True)
+        return selected if made is frame else like(selected, made)
+
+    def _transform(self, X: Any, for_model: bool = True) -> Any:
+        """Unlike `transform`, never wrapped by `set_output`. Selected columns are converted only `for_model`."""
         check_is_fitted(self)
         selection, X = self._selection, plain_table(X, self._names)
-        if selection.stages.only_select:
-            kept = self.get_support(indices=True)
-            return (
-                select_named(X, self._needed(kept))
-                if self._goes_by_name(X)
-                else select_columns(self, X, kept)
-            )
-        if self._goes_by_name(X):
-            X = as_matrix(select_named(X, self._needed(selection.inputs)))
+        only_select = selection.stages.only_select
+        columns = self.get_support(indices=True) if only_select else selection.inputs
+        names = self._needed(columns)
+        if goes_by_label(X, self._names, hasattr(self, "feature_names_in_")):
+            X = select_named(X, names)
+        elif only_select:
+            X = select_columns(self, X, columns)
         else:
             validate_data(self, X := as_matrix(X), reset=False, skip_check_array=True)
-            X = take_columns(X, selection.inputs)
+            X = take_columns(X, columns)
+        if not names or (only_select and not for_model):
+            return X
+        schema = self._known()
+        labels = names if hasattr(self, "feature_names_in_") else None
+        X = in_form(converted(as_matrix(X), names, schema), schema.sparse, labels)
+        if only_select:
+            return X
         chosen = sorted(selection.result.chosen.features, key=self._places().__getitem__)
         return selection.replay(with_categories(X) if is_named(self.estimator) else X, chosen)[0]
 
-    def _goes_by_name(self, X: Any) -> bool:
-        return hasattr(self, "feature_names_in_") and bool(text_labels(X))
+    def _known(self) -> Schema:
+        return completed(self._schema, self._selection, self._final_model)
 
     def _needed(self, columns: np.ndarray) -> list[str]:
         return [self._names[column] for column in columns]

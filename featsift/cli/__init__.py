@@ -2,6 +2,7 @@
 
 import atexit
 import faulthandler
+import io
 import os
 import signal
 import sys
@@ -29,6 +30,8 @@ def main() -> None:
     _launched, status = time.monotonic(), 1
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # like Ctrl-C, also outside a search
     faulthandler.enable()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has no code for TGF-β
+        sys.stdout.reconfigure(errors="backslashreplace")
     atexit.register(lambda: _leave_if_a_fit_still_runs(status))  # first, so that it runs after all others
     try:
         from featsift.cli.app import app

@@ -8,10 +8,11 @@ from typing import Any
 import typer
 
 from featsift.errors import suggestion
+from featsift.io.source import LISTS
 
 
 def read_config(context: typer.Context, path: str | None) -> str | None:
-    """Make the file's values the options' defaults. Gives its --set pairs as JSON: they are overridden singly."""
+    """Make the file's values the options' defaults. Gives, as JSON, the lists that the command line adds to."""
     if path is None:
         return None
     try:
@@ -35,9 +36,9 @@ def read_config(context: typer.Context, path: str | None) -> str | None:
         # As text, a value is checked just as if it were typed: 2.5 is then no whole number.
         words = [str(one) for one in (value if isinstance(value, list) else [value])]
         defaults[str(option.name)] = words if option.multiple else words[0]
-    pairs = defaults.pop("settings", [])
+    lists = {name: defaults.pop(name, []) for name in ("settings", *LISTS)}
     context.default_map = defaults
-    return json.dumps(pairs)
+    return json.dumps(lists)
 
 
 def _pairs(table: dict[str, Any], prefix: str = "") -> list[str]:

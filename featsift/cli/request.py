@@ -49,6 +49,11 @@ class Request:
         own = {one.name: given.pop(one.name) for one in fields(cls) if one.name in given}
         return cls(source, model, given, **own)
 
+    @property
+    def files(self) -> list[str]:
+        """Those that the options name, and that must never be overwritten."""
+        return [*self.source.files, *filter(None, (getattr(self, key) for key in _FILES))]
+
     def to_json(self) -> dict[str, Any]:
         stored = asdict(replace(self, source=self.source.resolved()))
         for key in _FILES:

@@ -5,7 +5,7 @@ import os
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from featsift.cli.config_file import read_config
 from featsift.cli.option_sets import (
@@ -77,7 +77,10 @@ def select(
     config: Annotated[
         str | None,
         of_search(
-            "FILE", "A TOML file of options. Those given here win.", callback=read_config, is_eager=True
+            "FILE",
+            "A TOML file of options. Those given here win, or add to it.",
+            callback=read_config,
+            is_eager=True,
         ),
     ] = None,
     as_json: AsJson = False,
@@ -94,7 +97,10 @@ def select(
         raise InputError(f"--out {out} already holds a run. Name a new folder, or continue it with: {resume}")
     if (model.permutations or model.repeats > 1) and not assess:
         raise InputError("--repeats and --permutations belong to nested cross-validation. Add --assess.")
-    options["settings"] = [*json.loads(config or "[]"), *(settings or ())]
+    from_file = json.loads(config or "{}")
+    options["settings"] = [*from_file.pop("settings", ()), *(settings or ())]
+    lists: dict[str, Any] = {key: [*one, *getattr(source, key)] for key, one in from_file.items()}
+    options["source"] = replace(source, **lists)
     words = typed_words()
     request = Request.of(
         **options, seed=where.seed, stages=stage, report=out is not None, words=words, directory=os.getcwd()

@@ -22,6 +22,7 @@ from featsift.io.writing import disk_fault
 from featsift.printing import command_line, printable, without_credentials
 from featsift.report.page import REPORT, report_page, write_page
 from featsift.report.terminal import summary
+from featsift.report.words import counted
 from featsift.store.result import HeldOut, Result
 from featsift.workflow.assessing import Assessment, Holdout, Nested
 from featsift.workflow.loading import Loader
@@ -66,6 +67,7 @@ def _prepared(
         searched,
         shuffles=shuffles(request, table),
         stored={"request": request.to_json(), "columns": table.kinds, "streamed": loader.size},
+        schema=table.schema,
         assessed=bool(request.assess or rows),
         target=table.target,
         set_aside=table.set_aside,
@@ -132,6 +134,11 @@ def _render(
         report = {"report": str((path / REPORT).absolute())} if "Report" in last_lines else {}
         return json.dumps(as_object(result, path) | report)
     lines = {"Run": str(path), **last_lines}
+    if result.warnings:  # they were said as soon as the table was read
+        pointer = (
+            f"Read the {counted(len(result.warnings), 'warning')} about the table first (on standard error)."
+        )
+        result = result.but(warnings=[pointer])
     return "\n".join(
         [summary(result, held_out_owed), *(f"{label:<8}{printable(text)}" for label, text in lines.items())]
     )

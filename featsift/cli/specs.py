@@ -113,6 +113,16 @@ def key_columns(specs: Sequence[str]) -> tuple[str, ...]:
     return tuple(one["key"] for one in [*stages, *inner] if "key" in one)
 
 
+def stage_tables(specs: Sequence[str]) -> list[str]:
+    """The files that stages read."""
+
+    def within(settings: dict[str, Any]) -> list[str]:
+        inner = [name for one in _nested(settings).values() for name in within(one)]
+        return [settings["table"], *inner] if "table" in settings else inner
+
+    return [name for spec in specs for _, settings in _split_stage(spec) for name in within(settings)]
+
+
 def make_stages(specs: Sequence[str]) -> Pipeline | None:
     steps: list[tuple[str, Any]] = []
     for spec in specs:

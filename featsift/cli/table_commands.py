@@ -17,6 +17,7 @@ from featsift.cli.option_sets import (
     of_output,
     of_place,
     of_search,
+    option,
 )
 from featsift.printing import printable
 
@@ -26,6 +27,11 @@ Keep = Annotated[list[str] | None, of_output("COL", "Copy this column too, such 
 NewTable = Annotated[str, typer.Argument(help="A table with the columns that the run uses, in any order.")]
 Address = Annotated[
     str | None, of_place("ADDR", "Stream a Parquet table on this Ray cluster: HOST:PORT or auto.")
+]
+_of_reading = partial(option, "Reading the file")
+Decimal = Annotated[str | None, _of_reading("CHAR", "Its decimal mark, if that is not the training table's.")]
+DateFormat = Annotated[
+    str | None, _of_reading("FORMAT", "How its dates are written, if otherwise: %d/%m/%Y.")
 ]
 
 _MOST_SHOWN = 30
@@ -68,12 +74,17 @@ def apply(
     keep: Keep = None,
     trust: Trust = False,
     address: Address = None,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
 ) -> str:
     """Replay a run's fitted stages and its selection on a new file."""
     from featsift.cli.transforming import replay_run
     from featsift.workflow.applying import applying
 
-    return replay_run(partial(applying, n_features=n_features), run, data, keep or [], out, trust, address)
+    make = partial(applying, n_features=n_features)
+    return replay_run(
+        make, run, data, keep or [], out, trust, address, decimal=decimal, date_format=date_format
+    )
 
 
 def predict(
@@ -83,9 +94,14 @@ def predict(
     keep: Keep = None,
     trust: Trust = False,
     address: Address = None,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
 ) -> str:
     """Score new rows with the model that `select --refit` stored."""
     from featsift.cli.transforming import replay_run
     from featsift.workflow.applying import predicting
 
-    return replay_run(partial(predicting, typed=run), run, data, keep or [], out, trust, address)
+    make = partial(predicting, typed=run)
+    return replay_run(
+        make, run, data, keep or [], out, trust, address, decimal=decimal, date_format=date_format
+    )

@@ -18,7 +18,7 @@ from featsift.cli.preparing import own_directory, read_table, source_of, stored_
 from featsift.cli.progress import showing_progress
 from featsift.engine.backends.backend import Backend, check_backend
 from featsift.engine.session import Session
-from featsift.errors import listing
+from featsift.errors import InputError, listing
 from featsift.io.source import TableSource
 from featsift.io.table import Table, load_features
 from featsift.io.writing import check_output, write_table
@@ -26,7 +26,7 @@ from featsift.printing import printable
 from featsift.report.words import counted
 from featsift.store.run_folder import RunFolder
 from featsift.store.trust import is_within
-from featsift.workflow.applying import Replay, joined_frames, named_frame
+from featsift.workflow.applying import NewRows, Replay, joined_frames, named_frame
 
 
 def _read_aloud(source: TableSource, need_target: bool) -> Table:
@@ -79,7 +79,7 @@ def reduce_table(
     rows = reducer.bags(data.X)[1] if reducer.changes_rows else np.arange(data.n_rows)
     copied = list(dict.fromkeys([*keys, *keep]))
     front = (
-        load_features(source, dict([next(iter(table.kinds.items()))]), copied)[1].iloc[table.rows[rows]]
+        load_features(source.read_by(table.schema), data.names[:1], copied)[1].iloc[table.rows[rows]]
         if copied
         else None
     )
@@ -98,14 +98,18 @@ def replay_run(
     out: str,
     trust: bool,
     address: str | None,
+    **written: str | None,
 ) -> str:
-    """The new file is read with the run's options. Neither it nor the run's own table may be overwritten."""
+    """The new file is read as the run's was. Neither it nor any file of the run may be overwritten."""
     request = stored_request(run)
-    check_output(out, inputs := [path, *request.source.files])
+    tables = [os.path.join(request.directory, one) for one in specs.stage_tables(request.stages)]
+    check_output(out, inputs := [path, *request.files, *tables])
+    if RunFolder(run).owns(out):
+        raise InputError(f"{out} belongs to the run in {run}, and is never overwritten. Choose another name.")
     for directory in (own_directory(request, Path(run), trust), os.getcwd()):  # of the user's own modules
         if directory and (trust or not is_within(directory, Path(run))):
             sys.path.append(directory)
-    replay = make(RunFolder(run, trust), replace(source_of(request), path=path), keep)
+    replay = make(RunFolder(run, trust), NewRows(replace(source_of(request), path=path), keep, **written))
     return _wrote(replay.write(out, inputs, address), out)
 
 

@@ -93,6 +93,20 @@ def dense(X: Matrix) -> Matrix:
     return X.toarray() if sparse.issparse(X) else X
 
 
+def in_form(X: Matrix, is_sparse: bool | None, names: Sequence[str] | None = None) -> Matrix:
+    """Sparse or dense, as the training rows were: to XGBoost, an absent entry is missing, and a zero is not.
+
+    With `names`, a table that is made dense is a frame.
+    """
+    if is_sparse is None or sparse.issparse(X) == is_sparse:
+        return X
+    if is_sparse:
+        return sparse.csc_matrix(
+            X.to_numpy(np.float64, na_value=np.nan) if isinstance(X, pd.DataFrame) else X
+        )
+    return X.toarray() if names is None else pd.DataFrame(X.toarray(), columns=list(names))
+
+
 def column_chunks(n_rows: int, n_columns: int) -> Iterator[slice]:
     """Runs of columns that are small enough to copy."""
     step = max(CELLS_AT_ONCE // max(n_rows, 1), 1)
@@ -132,8 +146,20 @@ def is_text(dtype: Any) -> bool:
     return dtype.kind in "OSUT" and not isinstance(dtype, pd.PeriodDtype)
 
 
+def as_moments(column: pd.Series) -> pd.Series | None:
+    """A column of Python's dates, or of pandas' periods, as `datetime64`. None for any other."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return column.dt.to_timestamp()
+    if column.dtype != object or pd.api.types.infer_dtype(column) not in ("date", "datetime", "datetime64"):
+        return None
+    moments = pa.array(
+        column.map(pd.Timestamp, na_action="ignore").astype(object), pa.timestamp("us"), from_pandas=True
+    )
+    return moments.to_pandas().set_axis(column.index)
+
+
 def with_categories(X: Matrix) -> Matrix:
-    """`X` with its text columns as `category`, so that every fold sees the same levels."""
+    """`X` with its text as `category`, so that every fold sees the same levels, and dates as `datetime64`."""
     if isinstance(X, np.ndarray) and X.dtype.kind in "OSU":
         try:
             return X.astype(np.float64)
@@ -141,7 +167,10 @@ def with_categories(X: Matrix) -> Matrix:
             X = pd.DataFrame(X, columns=column_names(X))
     if not isinstance(X, pd.DataFrame):
         return X
-    if any(dtype == np.dtype(object) for dtype in X.dtypes):
+    if any(dtype == np.dtype(object) or isinstance(dtype, pd.PeriodDtype) for dtype in X.dtypes):
         X = X.infer_objects()
+        for place, dtype in enumerate(X.dtypes):
+            if dtype.kind == "O" and (moments := as_moments(X.iloc[:, place])) is not None:
+                X.isetitem(place, moments)
     text = [name for name, dtype in X.dtypes.items() if is_text(dtype) and dtype != "category"]
     return X.astype(dict.fromkeys(text, "category")) if text else X

@@ -1,10 +1,12 @@
 """The `transform` of our selectors."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
@@ -27,25 +29,43 @@ def select_columns(selector: Any, X: Any, kept: np.ndarray) -> Any:
     )[:, kept]
 
 
-def text_labels(X: Any) -> list[str]:
-    """The names of a pandas, polars or pyarrow table's columns, if they are all text."""
+def labels_of(X: Any) -> list[str]:
+    """The labels of a pandas, polars or pyarrow table's columns, as text."""
     if hasattr(X, "collect_schema"):
         return X.collect_schema().names()
-    labels = list(getattr(X, "column_names", getattr(X, "columns", ())))
-    return labels if all(isinstance(label, str) for label in labels) else []
+    return list(map(str, getattr(X, "column_names", getattr(X, "columns", ()))))
 
 
-def select_named(X: Any, names: list[str]) -> Any:
+def goes_by_label(X: Any, names: Sequence[str], were_text: bool) -> bool:
+    """Whether new rows are matched to the fitted `names` by label, rather than by position."""
+    labels = labels_of(X)
+    if not labels or (not were_text and all(name == f"x{at}" for at, name in enumerate(names))):
+        return False
+    is_unlabelled = isinstance(X, pd.DataFrame) and X.columns.equals(pd.RangeIndex(len(labels)))
+    return not (is_unlabelled and were_text) or set(labels) <= set(names)
+
+
+def select_named(X: Any, names: Sequence[str]) -> Any:
     """These columns of a table that may have others, in any order."""
-    counts = Counter(text_labels(X))
+    labels = labels_of(X)
+    counts, place = Counter(labels), {label: at for at, label in enumerate(labels)}
     if absent := [name for name in names if not counts[name]]:
-        raise InputError(f"X lacks the column(s) {listing(absent)}, which the search uses. Add them.")
+        raise InputError(f"X lacks the column(s) {listing(absent)}, which were used in fitting. Add them.")
     if repeated := [name for name in names if counts[name] > 1]:
         raise InputError(f"More than one column is named {listing(repeated)}. Rename or drop the repeats.")
+    places = [place[name] for name in names]
     if isinstance(X, pd.DataFrame):
-        return X[names]
+        return X.iloc[:, places]
     if hasattr(X, "column_names"):
-        return X.select(names)
+        return X.select(places)
     import polars  # to which a bare name such as ^a.*$ is a pattern
 
-    return X.select(polars.nth([list(counts).index(name) for name in names]))
+    return X.select(polars.nth(places))
+
+
+def like(given: Any, frame: pd.DataFrame) -> Any:
+    """`frame` as the kind of table that was given."""
+    if isinstance(given, pd.DataFrame):
+        return frame
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    return table if hasattr(given, "column_names") else type(given)(table)

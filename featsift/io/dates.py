@@ -1,8 +1,8 @@
 """Dates as people write them. pandas reads them; we only see to it that a column has one order of day and month."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,38 +20,80 @@ _UNAMBIGUOUS = rf"{_DAY_AND_MONTH}\d\d(?:\d\d)?|(?:{_MONTH}[-\s]+|\d\d?/)\d{{4}}
 _DATE = rf"(?i)^(?P<day>{_UNAMBIGUOUS}|\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d{{4}}(?:-\d\d|/\d\d?))"
 _CLOCK = r"[T:,\s]+(?P<clock>\d\d?:\d\d?(?::\d\d?)?(?:\.\d+|\s*[AP]M)?(?: ?[-+]\d\d:?\d\d)?)(?:Z| UTC| GMT)?"
 _ORDERS = ("%d/%m/%Y", "%m/%d/%Y", "%Y/%m/%d", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d")
+# 24.1.5 is a version.
+_FORMS = [form for mark in "/.-" for one in _ORDERS if (form := one.replace("/", mark)) != "%y.%m.%d"]
+_NO_DATE = np.datetime64("NaT", "us")
 _PROBES = 20
 
 
-def parse_dates(words: list[str], date_format: str | None) -> tuple[np.ndarray, bool]:
-    """Each word as a moment in UTC, NaT where it is none; and whether another order would fit as many words."""
+class Dates(NamedTuple):
+    values: np.ndarray  # each word as a moment in UTC, NaT where it is none
+    form: str | None = None  # the one that settles the order of day and month
+    ambiguous: bool = False  # whether another order would fit as many words
+
+
+def parse_dates(words: list[str], date_format: str | None) -> Dates:
+    """In the one form that fits the most words."""
     if date_format and _fits(words, date_format):
-        return _parsed(words, date_format), False
+        return Dates(_parsed(words, date_format), date_format)
     if not any(re.match(rf"{_DATE}([T:,\s]|$)", word) for word in _probes(words)):
-        return np.full(len(words), np.datetime64("NaT", "us")), False
-    best = iso = _parsed(words, "ISO8601")
-    ambiguous = False
-    for dates in _readings(words) if np.isnat(iso).any() else ():
-        gain = np.isnat(best).sum() - np.isnat(dates).sum()
+        return Dates(np.full(len(words), _NO_DATE))
+    best = iso = Dates(_parsed(words, "ISO8601"))
+    for other in _readings(words, _fits) if np.isnat(iso.values).any() else ():
+        gain = np.isnat(best.values).sum() - np.isnat(other.values).sum()
         if gain > 0:
-            best, ambiguous = dates, False
-        elif gain == 0 and best is not iso and not np.array_equal(dates, best, equal_nan=True):
-            ambiguous = True
-    return best, ambiguous
+            best = other
+        elif gain == 0 and best is not iso and not np.array_equal(other.values, best.values, equal_nan=True):
+            best = best._replace(ambiguous=True)
+    return best
 
 
-def _readings(words: list[str]) -> Iterator[np.ndarray]:
+def dates_in_order(words: list[str], form: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """Every spelling that cannot be mistaken, or has the order of `form`; and which words have another order.
+
+    With no `form`, the order is the one that fits all the words, if only one does.
+    """
+    every = np.array([word if re.search(r"\d", word) else "" for word in words], dtype=object)  # not "today"
+    dates = _parsed(every, form) if form else np.full(len(words), _NO_DATE)
+    if _order(form) != "ydm":
+        dates[np.isnat(dates)] = _parsed(every[np.isnat(dates)], "ISO8601")
+    rest = np.flatnonzero(np.isnat(dates) & (every != ""))
+    by_order: dict[str, np.ndarray] = {}
+    for values, own, _ in _readings(every[rest].tolist(), lambda *_: True) if len(rest) else ():
+        by_order[_order(own)] = np.fmax(by_order.get(_order(own), values), values)
+    if not by_order:
+        return dates, np.zeros(len(words), dtype=bool)
+    dates[rest] = by_order.pop("")
+    numeric = np.any([~np.isnat(values) for values in by_order.values()], axis=0)
+    fitting = [values for values in by_order.values() if not np.isnat(values[numeric]).any()]
+    if (
+        not _order(form)
+        and fitting
+        and all(np.array_equal(one, fitting[0], equal_nan=True) for one in fitting)
+    ):
+        by_order[""] = fitting[0]
+    dates[rest[numeric]] = by_order.get(_order(form), dates[rest])[numeric]
+    return dates, np.isnat(dates) & np.isin(np.arange(len(words)), rest[numeric])
+
+
+def _order(form: str | None) -> str:
+    """Such as "dmy"; empty for a form without a day, a month in digits and a year."""
+    letters = "".join(re.findall(r"%-?([dmyY])", form or "")).lower()
+    return letters if len(letters) == 3 else ""
+
+
+def _readings(words: list[str], fits: Callable[[list[str], str], bool]) -> Iterator[Dates]:
     """The words in each order of day, month and year. Days and clocks recur, so each is parsed only once."""
     parts = pc.extract_regex(pa.array(words, pa.large_string()), f"{_DATE}(?:{_CLOCK})?$").flatten()
     days, clocks = (part.fill_null("").dictionary_encode() for part in parts)
     moments = [f"1970-01-01 {clock or '00:00'}" for clock in clocks.dictionary.to_pylist()]
     times = (_parsed(moments, "mixed") - np.datetime64(0, "us"))[clocks.indices]
     distinct = days.dictionary.to_pylist()
-    yield _unambiguous(distinct)[days.indices] + times
+    yield Dates(_unambiguous(distinct)[days.indices] + times)
     # Not "mixed" here: it would swap day and month in just those words that do not fit the order.
-    for form in (order.replace("/", mark) for mark in "/.-" for order in _ORDERS):
-        if form != "%y.%m.%d" and _fits(distinct, form):  # 24.1.5 is a version
-            yield _parsed(distinct, form)[days.indices] + times
+    for form in _FORMS:
+        if fits(distinct, form):
+            yield Dates(_parsed(distinct, form)[days.indices] + times, form)
 
 
 def _unambiguous(days: list[str]) -> np.ndarray:

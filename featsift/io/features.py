@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from featsift.data.levels import rare_spellings, respelling_note, respelt
 from featsift.data.matrix import Matrix, column_chunks
+from featsift.data.schema import PLAIN, Schema
 from featsift.data.screening import unusable_columns
 from featsift.errors import InputError, listing
+from featsift.io.cells import CellWarning, warning_lines
 from featsift.io.column_types import missing_numbers, refuse_infinite, type_column
 from featsift.io.limits import check_shape
 from featsift.io.readers.raw import RawTable, shrunk
 from featsift.io.source import TableSource
 
-MOST_STRAY_WARNINGS = 10
 MOST_JOINED_NAMES = 50
 _IS_PANDAS_2 = pd.__version__.startswith("2.")
 
@@ -38,9 +40,23 @@ class Features:
         self.keep(list(kinds))
         _blank_out(self.block, missing_numbers(source))
 
+    def schema(self, source: TableSource, keys: set[str]) -> Schema:
+        """`keys` are IDs, which have no levels."""
+        raw = self.raw
+        columns = {
+            name: typed.column if name in keys else typed.with_levels() for name, typed in self.typed.items()
+        }
+        return Schema(
+            columns=raw.roles | {name: column for name, column in columns.items() if column != PLAIN},
+            sparse=self._stays_sparse,
+            decimal=source.decimal or (None if raw.stored_numbers else raw.decimal),
+            missing=source.missing,
+            skipped=raw.skipped,
+        )
+
     @property
-    def kinds(self) -> dict[str, str]:
-        return {name: self.typed[name].kind if name in self.typed else "number" for name in self.names}
+    def _stays_sparse(self) -> bool:
+        return sparse.issparse(self.block) and all(typed.kind == "number" for typed in self.typed.values())
 
     def keep(self, names: list[str], rows: np.ndarray | None = None) -> None:
         wanted = set(names)
@@ -71,19 +87,29 @@ class Features:
             for column in np.flatnonzero(infinite.any(axis=0))[:1]:
                 refuse_infinite(self.raw, self.block_names[chunk][column], rows[infinite[:, column]])
 
-    def screen(self, rows: np.ndarray, insisted: set[str]) -> dict[str, str]:
-        """Keep only `rows` and the usable or `insisted` columns, and give the reason for each of the others."""
+    def screen(self, rows: np.ndarray, insisted: set[str], literal: set[str]) -> dict[str, str]:
+        """Keep only `rows` and the usable or `insisted` columns, and give the reason for each of the others.
+
+        The levels of `literal` columns are taken as they are spelt.
+        """
         reasons = {name: typed.problem for name, typed in self.typed.items() if typed.problem}
         for name in insisted & reasons.keys():
             self.typed[name].require_values(self.raw, name)
         readable = [name for name in self.names if name not in reasons]
         self.keep(readable, rows if len(rows) < self.raw.n_rows else None)
         self.check_finite(rows)
+        for name, typed in self.typed.items():
+            if (
+                typed.kind == "category"
+                and name not in literal
+                and (spellings := rare_spellings(typed.values))
+            ):
+                typed.values = respelt(typed.values, spellings)
+                typed.column = typed.column.model_copy(update={"respelt": spellings})
         for at, reason in unusable_columns(self.matrix(), self.names).items():
             if (name := self.names[at]) not in insisted:
                 reasons[name] = reason
-                if name in self.typed and self.typed[name].strays:
-                    self.raw.warnings.append(self.typed[name].stray_warning(name))
+        self.raw.warnings += warning_lines(self.stray_warnings())
         self.keep([name for name in self.names if name not in reasons])
         if not self.names:
             why = "".join(f"{name!r}: {reason}. " for name, reason in list(reasons.items())[:5])
@@ -93,13 +119,14 @@ class Features:
             )
         return reasons
 
+    def stray_warnings(self) -> list[CellWarning]:
+        return [typed.stray_warning(name) for name, typed in self.typed.items() if typed.strays]
+
     def report(self, source: TableSource) -> None:
         """Add to the table's notes and warnings what the user should know of these columns."""
         raw = self.raw
-        strays = [name for name, typed in self.typed.items() if typed.strays]
-        raw.warnings += [self.typed[name].stray_warning(name) for name in strays[:MOST_STRAY_WARNINGS]]
-        if more := strays[MOST_STRAY_WARNINGS:]:
-            raw.warnings.append(f"There are stray words in {listing(more)} too.")
+        if note := respelling_note({name: typed.column.respelt for name, typed in self.typed.items()}):
+            raw.notes.append(f"{note} To keep them apart, give --categorical.")
         if dates := [name for name, typed in self.typed.items() if typed.kind == "date"]:
             raw.notes.append(
                 f"Read as dates: {listing(dates)}. To test on later rows only, give one as --time."
@@ -119,7 +146,7 @@ class Features:
         place = {name: at for at, name in enumerate([*self.block_names, *singles])}
         order = [place[name] for name in self.names]
         if sparse.issparse(block):
-            if all(typed.kind == "number" for typed in self.typed.values()):
+            if self._stays_sparse:
                 more = [sparse.csc_matrix(values[:, None]) for values in singles.values()]
                 return sparse.hstack([block, *more], format="csc")[:, order]
             check_shape(self.raw.path, block.shape, block.dtype.itemsize)

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from featsift.io.names import ID_NAME, SUBJECT_NAME, is_named_like_an_id
 from featsift.io.readers.raw import UNNAMED, RawTable
 
 FEWEST_SUBJECTS = 4
@@ -16,22 +17,12 @@ FEWEST_SUBJECTS = 4
 FEWEST_IDS, MOST_ROWS_AN_ID = 10, 20
 MOST_COLUMNS = 200  # that are looked into for their names, and as many for being text
 
-_NUMBER = r"[ _.-]?(id|no\.?|nb?r\.?|num|number|code|barcode|name)?"
-_SUBJECT = re.compile(
-    r"(.*[ _.-](?=\w+[ _.-]?(id|barcode)$))?"
-    r"(patient|subject|subj|individual|donor|participant|person|animal|mouse|specimen|customer|client|user)"
-    rf"{_NUMBER}|qid|usubjid|mrn",
-    re.IGNORECASE,
-)
-_ID = re.compile(
-    rf"(?i:(.*[ _.-])?(uu)?id|id[ _.-]\D+|(p|pt|pat|u)id|(sample|case|record){_NUMBER}|barcode)|.*[a-z]I[dD]"
-)
 _CODE = re.compile(r"[A-Za-z][A-Za-z_. -]*\d[\w.-]*")  # P017, TCGA-02-0047
 
 
 def id_columns(raw: RawTable) -> list[str]:
     """Those that may hold IDs, by their names or because they are text."""
-    named = [name for name in raw.names if _SUBJECT.fullmatch(name) or _ID.fullmatch(name)]
+    named = list(filter(is_named_like_an_id, raw.names))
     text = [name for name, column in raw.others.items() if _is_text(column.type)]
     index = [name for name in raw.names[:1] if name.startswith(UNNAMED)]
     found = dict.fromkeys([*named[:MOST_COLUMNS], *text[:MOST_COLUMNS], *index])
@@ -62,7 +53,7 @@ def repeated_ids(
     """The likeliest column of IDs that recur among `rows`."""
     found = []
     for name in dict.fromkeys([*filter(None, [key]), *id_columns(raw)]):
-        is_subject = name == key or bool(_SUBJECT.fullmatch(name))
+        is_subject = name == key or bool(SUBJECT_NAME.fullmatch(name))
         column = raw.column(name)
         n_filled = min(len(column) - column.null_count, len(rows))
         fewest = FEWEST_SUBJECTS if is_subject else max(FEWEST_IDS, n_filled / MOST_ROWS_AN_ID)
@@ -74,7 +65,7 @@ def repeated_ids(
             continue
         if is_subject:
             return Repeats(name, n_ids, True)
-        by_name = bool(_ID.fullmatch(name))
+        by_name = bool(ID_NAME.fullmatch(name))
         if by_name or _are_codes(coded) or _fixes_target(coded, target.iloc[rows]):
             found.append(Repeats(name, n_ids, by_name))
     return max(found, key=lambda one: one.by_name, default=None)

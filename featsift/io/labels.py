@@ -16,10 +16,27 @@ from featsift.io.source import TableSource
 FEWEST_SHARED_IDS = 3
 
 
-def join_labels(raw: RawTable, source: TableSource, exact: Sequence[str]) -> str | None:
-    """Add the columns of --labels to `raw`, and give the name of its key column, if any."""
+def read_labels(source: TableSource, exact: Sequence[str]) -> RawTable:
     assert source.labels is not None
-    labels = read(TableSource(source.labels, encoding=source.encoding, missing=source.missing), exact)
+    return read(TableSource(source.labels, encoding=source.encoding, missing=source.missing), exact)
+
+
+def labelled_samples(labels: RawTable, source: TableSource) -> frozenset[str] | None:
+    """The IDs of the only samples that can have a target; None if others can too."""
+    names = Names(labels.names)
+    if not source.key or source.target_row:
+        return None
+    if not (names.matching(source.target) if source.target else len(labels.names) == 2):
+        return None
+    try:
+        key = _key_column(labels, source.key if names.alike(source.key) else source.key.split("=", 1)[-1])
+    except InputError:  # the join says so, and knows more
+        return None
+    return frozenset(ids_of(labels, key).drop_null().to_pylist())
+
+
+def join_labels(raw: RawTable, labels: RawTable, source: TableSource) -> str | None:
+    """Add the columns of --labels to `raw`, and give the name of its key column, if any."""
     key = labels_key = rows = None
     if source.key:
         key, labels_key = _key_columns(raw, labels, source.key)

@@ -12,6 +12,7 @@ MOST_COLUMNS = 5_000_000
 BYTES_A_COLUMN = 600  # its name, in the lists and indexes that hold it
 MOST_TEXT_BYTES = 16 * 10**9  # of a text file or a workbook, once expanded
 MOST_EXPANSION = 2000  # of a compressed file; no real table comes near it
+COPIES_IN_USE = 3  # of a table that is searched or scored: itself, some rows, and what a model makes of those
 
 SMALLER = "Use a sample of the rows, fewer columns, or a machine with more memory."
 

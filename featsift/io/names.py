@@ -13,6 +13,21 @@ from featsift.io.text import read_text
 # Looking for the closest name takes seconds among many more than these.
 MOST_NAMES_TO_COMPARE = 20_000
 
+_NUMBER = r"[ _.-]?(id|no\.?|nb?r\.?|num|number|code|barcode|name)?"
+SUBJECT_NAME = re.compile(
+    r"(.*[ _.-](?=\w+[ _.-]?(id|barcode)$))?"
+    r"(patient|subject|subj|individual|donor|participant|person|animal|mouse|specimen|customer|client|user)"
+    rf"{_NUMBER}|qid|usubjid|mrn",
+    re.IGNORECASE,
+)
+ID_NAME = re.compile(
+    rf"(?i:(.*[ _.-])?(uu)?id|id[ _.-]\D+|(p|pt|pat|u)id|(sample|case|record){_NUMBER}|barcode)|.*[a-z]I[dD]"
+)
+
+
+def is_named_like_an_id(name: str) -> bool:
+    return bool(SUBJECT_NAME.fullmatch(name) or ID_NAME.fullmatch(name))
+
 
 def tidy(name: str) -> str:
     """A name without the differences that nobody can see."""

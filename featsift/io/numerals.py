@@ -2,12 +2,29 @@
 
 import re
 from collections.abc import Iterable
+from string import ascii_lowercase
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "<NA>", "NaT", "?", "\\N")
+MISSING = (
+    "",
+    "NA",
+    "N/A",
+    "n/a",
+    "NaN",
+    "nan",
+    "NAN",
+    "NULL",
+    "null",
+    "#N/A",
+    "<NA>",
+    "NaT",
+    "?",
+    "\\N",
+    "#NULL!",
+)
 # Compared in lower case. Among other words these may well be categories.
 MISSING_AMONG_NUMBERS = (
     "na",
@@ -22,8 +39,11 @@ MISSING_AMONG_NUMBERS = (
     "-",
     "--",
     "\u2014",
+    *(f".{letter}" for letter in ascii_lowercase + "_"),  # Stata's and SAS's
 )
 
+CURRENCIES = "$€£¥"
+_UNIT = r"[\pL°][\pL/²³]*"
 PLAIN_NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _LOOKS_NUMERIC = re.compile(r"[-+(\u2212]?[$€£¥]?[.,]?\d[\d.,' \xa0\u202f]*([eE][-+]?\d+)?[-)%€]?")
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -49,13 +69,24 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
-def without_unit(words: pa.Array) -> pa.Array:
-    """From 12 kg to 12, if every word that starts with a number ends in that same unit."""
+def common_unit(words: pa.Array) -> str | None:
+    """kg, if every word that starts with a number ends like 12 kg."""
     numbers = words.filter(pc.match_substring_regex(words, r"^[-+]?[.,]?\d"))
-    units = pc.extract_regex(numbers, r"^[-+]?[\d.,]+(?P<unit> [\pL°][\pL/²³]*)$")
+    units = pc.extract_regex(numbers, rf"^[-+]?[\d.,]+ (?P<unit>{_UNIT})$")
     if units.null_count or len(found := units.field("unit").unique()) != 1:
-        return words
-    return pc.replace_substring(words, found[0].as_py(), "")
+        return None
+    return found[0].as_py().lower()
+
+
+def split_units(words: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """Each word without a unit of letters; and its unit, currency sign or per cent sign, in lower case, or ""."""
+    if not pc.any(pc.match_substring_regex(words, r"[^-+\d.,eE ]")).as_py():
+        return words, np.full(len(words), "", dtype=object)
+    parts = pc.extract_regex(words, rf"^(?P<number>[-+]?[.,]?\d[\d.,' ]*?) ?(?P<unit>{_UNIT})$")
+    number, unit = parts.flatten()
+    sign = pc.extract_regex(words, f"(?P<sign>[%{CURRENCIES}])").flatten()[0]
+    units = pc.utf8_lower(pc.coalesce(unit, sign).fill_null(""))
+    return pc.coalesce(number, words), units.to_numpy(zero_copy_only=False)
 
 
 def parse_numbers(words: pa.Array, decimal: str) -> np.ndarray:

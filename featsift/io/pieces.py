@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from featsift.errors import InputError
+from featsift.io.cells import CellWarning, summed, warn_of
 from featsift.io.names import Names
-from featsift.io.readers.columnar import open_dataset
+from featsift.io.readers.columnar import INT96, open_dataset
 from featsift.io.readers.formats import explaining_damage
 from featsift.io.readers.raw import RawTable, checked_names, from_table, row_place
 from featsift.io.source import TableSource
@@ -23,7 +24,6 @@ from featsift.io.source import TableSource
 PIECE_CELLS = 2**24  # row groups are joined up to this, since each piece parses its file's footer
 BATCH_CELLS, BATCH_ROWS = 2**20, (256, 2**16)
 _BUFFER_BYTES = 2**16  # without a buffer, pyarrow reads each column of a row group whole
-_MOST_WARNINGS = 10
 
 T = TypeVar("T")
 
@@ -97,14 +97,11 @@ class Pieces:
         """`function` of each batch, which has only `columns`."""
         fields = {name: self.fields[name] for name in columns}
         work = partial(_results, function, self.system, fields)
-        n_warnings = 0
-        for result, messages in self.executor(work, self.pieces):
-            for message in messages[: max(_MOST_WARNINGS - n_warnings, 0)]:
-                warnings.warn(message, stacklevel=2)
-            n_warnings += len(messages)
+        found: list[Warning] = []
+        for result, own in self.executor(work, self.pieces):
+            found = summed([*found, *own])
             yield result
-        if n_warnings > _MOST_WARNINGS:
-            warnings.warn(f"Later rows gave {n_warnings - _MOST_WARNINGS:,} more warning(s).", stacklevel=2)
+        warn_of(found)
 
 
 def open_pieces(source: TableSource, exact: Sequence[str], executor: Executor = on_this_machine) -> Pieces:
@@ -140,19 +137,23 @@ def _pieces_of(dataset: ds.FileSystemDataset) -> Iterator[Piece]:
 
 def _results(
     function: Callable[[Batch], T], system: fs.FileSystem, fields: dict[str, pa.Field], piece: Piece
-) -> Iterator[tuple[T, list[str]]]:
+) -> Iterator[tuple[T, list[Warning]]]:
     """Each with its warnings, which a worker could not show."""
     for batch in _batches(system, fields, piece):
         with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", CellWarning)
             result = function(batch)
-        yield result, [str(one.message) for one in caught]
+        messages = [one.message for one in caught]
+        yield result, [one if isinstance(one, CellWarning) else UserWarning(str(one)) for one in messages]
 
 
 def _batches(system: fs.FileSystem, fields: dict[str, pa.Field], piece: Piece) -> Iterator[Batch]:
     size, first = int(np.clip(BATCH_CELLS // len(fields), *BATCH_ROWS)), piece.first
     with (
         explaining_damage(piece.path, "parquet"),
-        pq.ParquetFile(piece.path, filesystem=system, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file,
+        pq.ParquetFile(
+            piece.path, filesystem=system, buffer_size=_BUFFER_BYTES, pre_buffer=False, **INT96
+        ) as file,
     ):
         stored = set(file.schema_arrow.names) & {field.name for field in fields.values()}
         for batch in file.iter_batches(size, piece.row_groups, sorted(stored), use_threads=False):

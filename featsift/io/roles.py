@@ -8,6 +8,7 @@ import pandas as pd
 
 from featsift.data.target import survival_values
 from featsift.errors import InputError, listing, suggestion
+from featsift.io.cells import Cells
 from featsift.io.column_types import TypedColumn, refuse_infinite, type_column
 from featsift.io.names import Names, folded
 from featsift.io.readers.raw import RawTable
@@ -15,6 +16,7 @@ from featsift.io.source import TableSource
 
 _QUARTER_OR_WEEK = re.compile(r"(?P<year>\d{4})[- ]?[QW](?P<part>\d\d?)", re.IGNORECASE)
 _QUARTER_FIRST = re.compile(r"[QW](?P<part>\d\d?)[-/ ](?P<year>\d{4})", re.IGNORECASE)
+_NO_CLASS = re.compile(r"\.[a-zA-Z_]?|#(DIV/0!|VALUE!|REF!|NAME\?|NUM!)")
 _YES, _NO = {"1", "true", "t", "yes", "y"}, {"0", "false", "f", "no", "n"}
 _EVENTS = {
     *("dead", "death", "deceased", "died", "event", "failed", "failure", "progressed", "progression"),
@@ -115,10 +117,20 @@ def _any_target(raw: RawTable, name: str, source: TableSource, literal: bool) ->
     typed = type_column(raw, name, source, "category" if literal else None)
     if typed.kind == "date":
         typed = type_column(raw, name, source, "category")
-    if typed.kind == "number" and typed.strays:
+    # 3+ among 0, 1 and 2 is a class. A word among them may as well stand for a missing value.
+    levels = pd.Series(
+        typed.values.categories if typed.kind == "category" and not (literal or typed.problem) else []
+    )
+    has_word = not typed.is_new and len(levels) and not levels.str.match(r"[<>≤≥=]* ?[-+]?[.,]?\d").all()
+    if typed.strays and (typed.kind == "number" or has_word):
         raise InputError(
             f"The target {name!r} holds numbers, but also {typed.strays}. Correct those cells, drop their "
             f"rows with --missing WORD, or read every value as a class with --categorical {name!r}."
+        )
+    if 0 < len(unknown := [one for one in levels if _NO_CLASS.fullmatch(one)]) <= len(levels) - 2:
+        raise InputError(
+            f"The target {name!r} holds {listing(unknown)}, which some programs write for a missing value. Drop "
+            f"those rows with --missing WORD, or read every value as a class with --categorical {name!r}."
         )
     values = _series(raw, name, typed)
     if typed.kind == "category":
@@ -129,7 +141,7 @@ def _any_target(raw: RawTable, name: str, source: TableSource, literal: bool) ->
                 f"The target has classes that differ only in letter case ({listing(alike)}). They count as "
                 "different classes; spell them alike if they are one."
             )
-    return values.astype("boolean") if typed.true_false else values
+    return values.astype("boolean") if typed.column.true_false else values
 
 
 def _numeric_target(raw: RawTable, name: str, source: TableSource, literal: bool) -> pd.Series:
@@ -205,7 +217,9 @@ def _word(level: str) -> str:
 
 
 def _group_values(raw: RawTable, name: str, source: TableSource) -> pd.Series:
-    return _series(raw, name, type_column(raw, name, source, "category"))
+    typed = type_column(raw, name, source, "category")
+    typed.require_values(raw, name)
+    return pd.Series(typed.values)
 
 
 def _weight_values(raw: RawTable, name: str, source: TableSource) -> pd.Series:
@@ -228,7 +242,7 @@ def time_values(raw: RawTable, name: str, source: TableSource) -> pd.Series:
         starts = [_period_start(word) for word in typed.values.categories]
         if None not in starts:
             return pd.Series(np.array([*starts, "NaT"], dtype="datetime64[us]")[typed.values.codes])
-        typed.strays = typed.strays or repr(typed.values.categories[starts.index(None)])
+        typed.strays = typed.strays or Cells((repr(typed.values.categories[starts.index(None)]),), 1)
     if typed.strays:
         raise InputError(
             f"The time column {name!r} holds {typed.strays}, which cannot be put in order. Use numbers or "
@@ -270,6 +284,7 @@ def _series(raw: RawTable, name: str, typed: TypedColumn) -> pd.Series:
     typed.require_values(raw, name)
     if typed.kind == "number":
         refuse_infinite(raw, name, np.flatnonzero(np.isinf(typed.values)))
+    raw.roles[name] = typed.with_levels()
     return pd.Series(typed.values)
 
 

@@ -1,9 +1,13 @@
 """Where a table is and how to read it. Imports nothing heavy, since `featsift --help` loads it."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from featsift.errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    from featsift.data.schema import Schema
 
 FORMATS = (
     "csv",
@@ -19,7 +23,18 @@ FORMATS = (
     "cls",
     "geo",
 )
+LISTS = ("include", "exclude", "categorical", "numeric", "missing")  # the options that can be repeated
 TASKS = ("classes", "regression", "survival")
+
+
+class Purpose(NamedTuple):
+    """What a reader is told besides the user's options. It is never stored."""
+
+    schema: "Schema | None" = None  # of the training table, if these are new rows
+    every_row: bool = False  # of a file to score, no row is taken for a total, a title or padding
+    columns: tuple[str, ...] | None = None  # the only ones that are needed
+    samples: frozenset[str] | None = None  # of a transposed table, the only ones that are needed
+    copies: int = 1  # how many times the table must fit in memory
 
 
 @dataclass(frozen=True)
@@ -50,9 +65,10 @@ class TableSource:
     date_format: str | None = None
     missing: tuple[str, ...] = ()
     event: str | None = None
+    purpose: ClassVar[Purpose] = Purpose()
 
     def __post_init__(self) -> None:
-        for name in ("include", "exclude", "categorical", "numeric", "missing"):
+        for name in LISTS:
             value = getattr(self, name)
             object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
         for name, choices in (("task", TASKS), ("format", FORMATS), ("decimal", (".", ","))):
@@ -70,6 +86,14 @@ class TableSource:
             raise InputError("--key names the column that joins a second table. Give it with --labels FILE.")
         if not self.transpose and (self.target_row or self.name_columns is not None):
             raise InputError("--target-row and --name-columns are for features in rows. Add --transpose.")
+
+    def given(self, **purpose: Any) -> "TableSource":
+        """A copy with these fields of its Purpose changed."""
+        options = {one.name: getattr(self, one.name) for one in fields(TableSource)}
+        return _WithPurpose(**options, purpose=self.purpose._replace(**purpose))
+
+    def read_by(self, schema: "Schema") -> "TableSource":
+        return replace(self, decimal=schema.decimal).given(schema=schema)
 
     def resolved(self) -> "TableSource":
         """A copy that means the same from any working directory."""
@@ -97,6 +121,11 @@ class TableSource:
         """Everything that is read, and so must never be overwritten."""
         lists = filter(is_file_of_names, self.include + self.exclude + self.categorical + self.numeric)
         return (self.path, *filter(None, [self.labels]), *lists)
+
+
+@dataclass(frozen=True)
+class _WithPurpose(TableSource):
+    purpose: Purpose = TableSource.purpose  # type: ignore[misc]
 
 
 def is_uri(path: str) -> bool:

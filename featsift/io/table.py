@@ -1,7 +1,7 @@
 """From a user's file to a Dataset."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -12,12 +12,15 @@ from scipy import sparse
 
 from featsift.data.dataset import Dataset, make_dataset
 from featsift.data.leaks import leaking_columns
-from featsift.data.matrix import Matrix
+from featsift.data.matrix import Matrix, in_form
+from featsift.data.schema import Schema
 from featsift.data.target import RegressionTarget, Task
 from featsift.errors import InputError, listing
+from featsift.io.cells import warning_lines
+from featsift.io.column_types import type_column
 from featsift.io.features import Features
 from featsift.io.identifiers import repeated_ids
-from featsift.io.labels import join_labels, key_names
+from featsift.io.labels import join_labels, key_names, labelled_samples, read_labels
 from featsift.io.names import Names
 from featsift.io.readers.formats import read
 from featsift.io.readers.raw import RawTable
@@ -32,11 +35,16 @@ class Table:
     data: Dataset  # X is a frame, or CSC for a sparse file
     target: str  # several, or a time and its event, are joined by commas; empty if there is none
     include: tuple[str, ...]
-    kinds: dict[str, str]  # each feature's "number", "category" or "date"
+    schema: Schema
     set_aside: dict[str, str]  # column to reason
     rows: np.ndarray  # the position of each row of `data` among those that `load_features` gives
     notes: list[str]
     warnings: list[str]
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """Each feature's "number", "category" or "date"."""
+        return self.schema.kinds(self.data.names)
 
 
 def exact_names(source: TableSource) -> list[str]:
@@ -53,9 +61,8 @@ def load_table(
 
     `keys` are columns that a stage joins by: they are no features, so they cannot give the target away.
     """
-    exact = exact_names(source)
-    raw = reader(source, exact)
-    key = join_labels(raw, source, exact) if source.labels else None
+    raw, key = _with_labels(source, reader)
+    stage_keys = Names(raw.names).any_of(keys)
     if raw.n_rows == 0:
         raise InputError(f"{raw.path} has no rows of data. Give a table with some rows.")
     if raw.annotations and not raw.block_names and not raw.joined and not source.include:
@@ -84,7 +91,7 @@ def load_table(
     }
     wanted = {name: forced.get(name) for name in raw.names if name not in role_of and name not in set_aside}
     features = Features(raw, wanted, source)
-    set_aside |= features.screen(rows, insisted={*include, *forced})
+    set_aside |= features.screen(rows, insisted={*include, *forced}, literal=set(forced))
     features.report(source)
 
     X = features.matrix()
@@ -98,31 +105,51 @@ def load_table(
             )
     else:
         data = Dataset(X, RegressionTarget(np.zeros(len(rows))), tuple(features.names))
-    return Table(data, ", ".join(targets), include, features.kinds, set_aside, rows, raw.notes, raw.warnings)
+    schema = features.schema(source, stage_keys)
+    return Table(data, ", ".join(targets), include, schema, set_aside, rows, raw.notes, raw.warnings)
 
 
-def load_roles(source: TableSource, reader: Reader) -> tuple[np.ndarray, dict[str, Any], np.ndarray]:
-    """Of a table without features: the target, the other roles as `make_dataset` names them, and their rows."""
-    raw = reader(source, exact_names(source))
-    roles = Roles(raw, Names(raw.names, raw.path), source)
+def _with_labels(source: TableSource, reader: Reader) -> tuple[RawTable, str | None]:
+    """With the name of its key column, if any."""
+    exact = exact_names(source)
+    if not source.labels:
+        return reader(source, exact), None
+    labels = read_labels(source, exact)
+    raw = reader(source.given(samples=labelled_samples(labels, source)), exact)
+    return raw, join_labels(raw, labels, source)
+
+
+def load_roles(source: TableSource, reader: Reader = read) -> tuple[np.ndarray, dict[str, Any], np.ndarray]:
+    """Without the features: the target, the other roles as `make_dataset` names them, and their rows."""
+    raw = _with_labels(source.given(columns=()), reader)[0]
+    names = Names(raw.names, raw.path)
+    roles = Roles(raw, names, _as_named(source, names))
     return roles.y(), roles.others(), roles.rows
 
 
-def load_features(
-    source: TableSource, columns: Mapping[str, str], keep: Sequence[str] = (), reader: Reader = read
-) -> tuple[Matrix, pd.DataFrame]:
-    """Every row of `columns` (name to kind, as in `Table.kinds`), and the `keep` columns as they are stored.
+def _as_named(source: TableSource, names: Names) -> TableSource:
+    """With its Schema under the names that this file has."""
+    schema = source.purpose.schema or Schema()
+    return source.given(
+        schema=schema.renamed({old: new for old in schema.columns for new in names.alike(old)})
+    )
 
-    Stray words become missing values, with a Python warning.
+
+def load_features(
+    source: TableSource, columns: Sequence[str], keep: Sequence[str] = (), reader: Reader = read
+) -> tuple[Matrix, pd.DataFrame]:
+    """Every row of `columns`, read by the source's Schema, and the `keep` columns as they are stored.
+
+    Stray words and new levels give Python warnings.
     """
+    schema = source.purpose.schema or Schema()
     source = replace(source, target_row=None) if source.target not in keep else source
-    texts = [name for name, kind in columns.items() if kind != "number"]
-    exact = [*keep, *texts, *key_names(source)]
-    # One name is enough to tell a header such as 1100.0, 1102.0 from data.
-    raw = reader(source, [*exact, *list(columns)[:1]])
+    exact = [*keep, *schema.read_as_text(columns), *key_names(source)]
+    # A few names are enough to tell a header such as 1100.0, 1102.0 from data.
+    raw = reader(source.given(columns=tuple(columns)), [*exact, *columns[:1]])
     names = Names(raw.names, raw.path)
     if source.key and not all(map(names.alike, [*columns, *keep])):
-        join_labels(raw, source, exact)
+        join_labels(raw, read_labels(source, exact), source)
         names = Names(raw.names, raw.path)
     absent = [name for name in columns if not names.alike(name)]
     if absent and not raw.absent_is_zero:
@@ -133,24 +160,29 @@ def load_features(
         names = Names(raw.names, raw.path)
     kept = {name: _verbatim(raw.column(name)) for name in names.several(keep, "--keep")}
     literal = names.any_of(source.categorical)
-    kinds = {names.one(name, "the run"): kind for name, kind in columns.items()}
+    kinds = {names.one(name, "the run"): kind for name, kind in schema.kinds(columns).items()}
     kinds |= {name: "text" for name, kind in kinds.items() if kind == "category" and name not in literal}
-    features = Features(raw, kinds, source)
+    features = Features(raw, kinds, _as_named(source, names))
     for name, typed in features.typed.items():
         typed.require_values(raw, name)
-        if typed.strays:
-            warnings.warn(typed.stray_warning(name), stacklevel=2)
     features.check_finite(np.arange(raw.n_rows))
+    found: list[Warning] = [*map(UserWarning, raw.notes + raw.warnings)] if source.purpose.every_row else []
+    found += features.stray_warnings()
+    for one in found if reader is not read else warning_lines(found):  # those of batches are summed first
+        warnings.warn(one, stacklevel=2)
     X = features.matrix()
     if isinstance(X, pd.DataFrame):
         X.columns = pd.Index(list(columns))
-    return X, pd.DataFrame(kept, index=pd.RangeIndex(raw.n_rows))
+    return in_form(X, schema.sparse, columns), pd.DataFrame(kept, index=pd.RangeIndex(raw.n_rows))
 
 
-def load_groups(source: TableSource, name: str, reader: Reader = read) -> pd.Series:
-    """Every row's group, which may be missing."""
-    literal = replace(source, categorical=(name,))
-    return pd.DataFrame(load_features(literal, {name: "category"}, reader=reader)[0]).iloc[:, 0]
+def load_groups(source: TableSource, name: str, reader: Reader = read) -> pd.Series | None:
+    """Every row's group, which may be missing. None if the table has no such column."""
+    raw = _with_labels(replace(source, group=name).given(columns=()), reader)[0]
+    found = Names(raw.names).alike(name)
+    return (
+        pd.Series(type_column(raw, found[0], source.given(schema=None), "category").values) if found else None
+    )
 
 
 def _verbatim(column: pa.Array) -> pd.Series:

@@ -12,6 +12,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from filelock import FileLock
 
 from featsift.data.matrix import is_text
 from featsift.errors import InputError, RunError, listing
@@ -46,10 +47,10 @@ def check_output(path: str | os.PathLike[str], inputs: Sequence[str], table: boo
 
 
 @contextmanager
-def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_path(path: str | os.PathLike[str], stem: str | None = None) -> Iterator[Path]:
     """A scratch path to write to, which replaces `path` if the block ends well and is removed if not."""
     real = Path(os.path.realpath(Path(path).expanduser()))
-    scratch = real.with_name(f".{uuid.uuid4().hex}{Path(path).suffix.lower()}")
+    scratch = real.with_name(f".{stem or uuid.uuid4().hex}{Path(path).suffix.lower()}")
     try:
         yield scratch
         with open(scratch, "rb+") as file:
@@ -62,6 +63,23 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     finally:
         with suppress(OSError):  # on a read-only file system, even for a file that is not there
             scratch.unlink()
+
+
+@contextmanager
+def _atomic_table(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A table may be large, so what a killed writer left is removed. A live one holds a lock."""
+    folder, stem = Path(os.path.realpath(Path(path).expanduser())).parent, f"featsift-{uuid.uuid4().hex}"
+    for left in list(folder.glob(".featsift-" + "[0-9a-f]" * 32 + ".*")):
+        lock = left.with_suffix(".lock")
+        with suppress(OSError):  # also the Timeout
+            with FileLock(lock, blocking=False):
+                if left != lock:
+                    left.unlink()
+            lock.unlink()
+    with ExitStack() as after, atomic_path(path, stem) as scratch:
+        after.callback(scratch.with_suffix(".lock").unlink, missing_ok=True)
+        after.enter_context(FileLock(scratch.with_suffix(".lock")))
+        yield scratch
 
 
 def disk_fault(error: OSError) -> str:
@@ -78,7 +96,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], inputs: Seque
     """Write CSV, TSV, Parquet, Feather or xlsx, by the suffix of `path`."""
     check_output(path, inputs)
     frame = _with_distinct_names(frame, path)
-    with atomic_path(path) as scratch:
+    with _atomic_table(path) as scratch:
         WRITERS[Path(path).suffix.lower()](frame, scratch)
 
 
@@ -92,7 +110,7 @@ def write_batches(
         raise InputError(
             f"A table that does not fit in memory cannot be written as {suffix}. Write .parquet or .csv."
         )
-    with atomic_path(path) as scratch, ExitStack() as closing:
+    with _atomic_table(path) as scratch, ExitStack() as closing:
         for frame in frames:
             frame = _with_distinct_names(frame, path)
             if suffix in _DELIMITERS:

@@ -61,7 +61,22 @@ def description(run: dict[str, Any]) -> dict[str, Any]:
     """In the present format. `began_as` keeps the one in which the run began."""
     if run["format"] < 3:
         run = _from_format_2(_from_format_1(run) if run["format"] == 1 else run) | {"began_as": run["format"]}
-    return run
+    return run if "schema" in run else run | {"schema": _schema(run)}
+
+
+def _schema(run: dict[str, Any]) -> dict[str, Any]:
+    """The command line stored its options and each column's kind. The levels are in the final model."""
+    if "columns" not in run:
+        return {"others": None}
+    source = run["request"]["source"]
+    dates = {"date": {"date_format": source.get("date_format")}}
+    columns = {
+        name: {"kind": kind, **dates.get(kind, {})}
+        for name, kind in run["columns"].items()
+        if kind != "number"
+    }
+    options = {key: source[key] for key in ("decimal", "missing") if source.get(key)}
+    return {"columns": columns, "others": {"units": None}, **options}
 
 
 def _from_format_1(run: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
+from featsift.data.schema import Schema
 from featsift.errors import InputError, RunError, listing
 from featsift.io.writing import atomic_path, disk_fault
 from featsift.store import migrate
@@ -73,6 +75,18 @@ class RunFolder(Folder):
         if "names" not in run:
             return migrate.column_names(self, run, self.result()), []
         return run["names"], run["not_staged"]
+
+    def schema(self) -> Schema:
+        try:
+            return Schema.model_validate(self.description()["schema"])
+        except ValidationError:
+            raise Damaged(f"{self.path / RUN} is damaged. {self._remedy(RUN)}") from None
+
+    def owns(self, path: str) -> bool:
+        """Whether the run has, or may write, this file."""
+        real, own = Path(path).expanduser().resolve(), self.path.resolve()
+        first = real.relative_to(own).parts[:1] if real.is_relative_to(own) else ()
+        return any(fnmatch(name, pattern) for name in first for pattern in (*_WORK, "earlier-*"))
 
     def result(self) -> Result:
         self.description()

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from featsift.data.dataset import Dataset
-from featsift.data.matrix import Matrix, with_categories
+from featsift.data.matrix import Matrix, dense, with_categories
+from featsift.data.schema import Schema
 from featsift.errors import InputError
 from featsift.models.adapters.estimators import booster_of
 from featsift.models.adapters.fitting import SubsetFitter, by_rows, innermost
@@ -32,12 +33,21 @@ class FinalModel:
             return np.zeros((X.shape[0], 1))
         if not self.is_frame:
             return X.to_numpy() if isinstance(X, pd.DataFrame) else by_rows(X, innermost(self.estimator))
-        X = pd.DataFrame(X).set_axis(self.features, axis=1).infer_objects()
+        X = pd.DataFrame(dense(X)).set_axis(self.features, axis=1).infer_objects()
         X = X.astype(dict.fromkeys(self.levels, "category"))
         if booster_of(innermost(self.estimator)) == "xgboost":  # it goes by the categories' codes
             for name, levels in self.levels.items():
                 X[name] = X[name].cat.set_categories(levels)
         return X
+
+
+def completed(schema: Schema, selection: Selection, model: FinalModel | None) -> Schema:
+    """With what only the final model has recorded: levels that are many or odd, and all of an older run."""
+    if model is None or not selection.stages.only_select:
+        return schema
+    if schema.sparse is None and schema.others:  # a file gives a frame unless it is sparse
+        schema = schema.model_copy(update={"sparse": not model.is_frame})
+    return schema.with_levels(model.levels)
 
 
 def fit_final_model(table: Dataset, validation: CrossValidation, selection: Selection) -> FinalModel:

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from featsift.assessment.holdout import HeldOutRows, split_by_time, with_other_rows
+from featsift.data.dataset import make_dataset
 from featsift.data.matrix import take_rows
 from featsift.engine.stages.fitted import changes_rows
 from featsift.engine.stages.runner import leaves
 from featsift.errors import InputError
-from featsift.io.limits import TooLarge
-from featsift.io.names import Names
+from featsift.io.limits import COPIES_IN_USE, TooLarge
 from featsift.io.pieces import Executor, Pieces, open_pieces
 from featsift.io.readers.formats import is_parquet
 from featsift.io.sample import RowFilter, default_size, load_sample
 from featsift.io.source import TableSource
-from featsift.io.table import Table, exact_names, load_features, load_groups, load_table
+from featsift.io.table import Table, exact_names, load_features, load_groups, load_roles, load_table
 from featsift.models import MODELS
 from featsift.models.adapters.estimators import takes_weighted_sample
 from featsift.store.run_folder import RUN, RunFolder
@@ -40,13 +40,15 @@ class Loader:
         folder = RunFolder(config.run_dir) if config.run_dir else None
         earlier = folder.description() if folder and folder.has(RUN) else None
         size = earlier and earlier.get("streamed")
+        may_sample = config.strategy == "auto" or config.max_rows
         if not size:
             try:
-                return load_table(source, keys=keys)
+                spares_memory = may_sample and not earlier and self._can_stream(source, config)
+                return load_table(source.given(copies=COPIES_IN_USE) if spares_memory else source, keys=keys)
             except TooLarge as error:
                 if earlier or not is_parquet(source):
                     raise
-                if config.strategy != "auto" and not config.max_rows:
+                if not may_sample:
                     raise InputError(f"{error.cause} To search a sample of it, give --max-rows N.") from None
         elif not is_parquet(source):
             raise InputError(f"The run streamed a Parquet table, and {source.path} is none. Give that table.")
@@ -63,10 +65,15 @@ class Loader:
         table, self.n_rows = load_sample(pieces, wanted, self.size, config.random_state, weighs, keys)
         return table
 
+    def _can_stream(self, source: TableSource, config: SearchConfig) -> bool:
+        barred = source.labels or source.transpose or (self.holdout_from and source.group)
+        return is_parquet(source) and not barred and not any(map(changes_rows, leaves(config.stages)))
+
     def held_out(self, table: Table, source: TableSource, stages: Any) -> HeldOutRows | StreamedRows | None:
         """`table` is what `load` gave for `source`."""
         if self.holdout_from and self.pieces:
-            return StreamedRows(table, self.pieces, RowFilter.of(self.pieces, self.holdout_from, True))
+            pieces = replace(self.pieces, source=self.pieces.source.read_by(table.schema))
+            return StreamedRows(table, pieces, RowFilter.of(pieces, self.holdout_from, True))
         if self.holdout_from:
             return split_by_time(table.data, self.holdout_from)._replace(positions=table.rows)
         if not self.holdout:
@@ -78,6 +85,7 @@ class Loader:
         if source.labels and not source.key:
             raise InputError("--holdout needs the target in its own file, or --labels joined by --key.")
         other = replace(source, path=self.holdout, task=table.data.task, group=None, time=None)
+        other = other.read_by(table.schema)
         try:
             if not (self.pieces and is_parquet(other)):
                 return _whole_holdout(table, other, source.group)
@@ -85,17 +93,18 @@ class Loader:
             if not is_parquet(other):
                 raise
         refuse_merging(leaves(stages), other)
-        texts = [name for name, kind in table.kinds.items() if kind != "number"]
+        texts = table.schema.read_as_text(table.data.names)
         pieces = open_pieces(other, [*exact_names(other), *texts], self.executor)
         return StreamedRows(table, pieces, RowFilter.of(pieces), source.group)
 
 
 def _whole_holdout(table: Table, source: TableSource, group: str | None) -> HeldOutRows:
-    other = load_table(replace(source, include=(), exclude=(), categorical=(), numeric=()))
-    X = take_rows(load_features(source, table.kinds)[0], other.rows)
-    grouping = Names([*other.kinds, *other.set_aside]).alike(group) if group else []
-    groups = load_groups(source, grouping[0]).iloc[other.rows] if grouping else None
-    return with_other_rows(table.data, X, other.data.y, other.data.weights, groups, other.rows)
+    y, per_row, rows = load_roles(source)
+    X = take_rows(load_features(source, table.data.names)[0], rows)
+    groups = load_groups(source, group) if group else None
+    groups = None if groups is None else groups.iloc[rows]
+    other = make_dataset(X, y, task=table.data.task, **per_row)
+    return with_other_rows(table.data, X, other.y, other.weights, groups, rows)
 
 
 def refuse_merging(stages: Iterable[Any], source: TableSource) -> None:

@@ -13,6 +13,7 @@ from sklearn import get_config
 
 from featsift.assessment.fold_result import ALL, FORCED, OWN
 from featsift.data.dataset import Dataset
+from featsift.data.schema import Schema
 from featsift.engine.backends.backend import Backend
 from featsift.engine.backends.pool import Local, Shared
 from featsift.engine.budget import Budget, Interruption
@@ -103,9 +104,11 @@ class Run(Preparation):
         shuffles: bool = False,
         stored: dict[str, Any] | None = None,
         assessed: bool = False,
+        schema: Schema | None = None,
         **known: Any,
     ) -> None:
-        self.known, self._stored, self.observer = known, stored or {}, Observer()
+        self.known, self.observer, self.schema = known, Observer(), schema or Schema(others=None)
+        self._stored = (stored or {}) | {"schema": self.schema.to_json()}
         self.folder, self._assessed = RunFolder(None if parent else config.run_dir), assessed
         earlier = self.folder.description() if self.folder.has(RUN) else None
         set_aside = known.get("set_aside", {}).keys() & data.names  # a file's reader has dropped them already
@@ -146,7 +149,8 @@ class Run(Preparation):
         staged = self.allowed if self.folder.result().stages else np.arange(self.table.n_features)
         left_out = np.setdiff1d(np.arange(self.table.n_features), staged).tolist()
         names = {"names": now["names"], "not_staged": left_out} if now["data"] == earlier["data"] else {}
-        return names | earlier | {key: now[key] for key in now.keys() & {"request"}}
+        renewed = {"request", "schema"} if names else {"request"}
+        return names | earlier | {key: now[key] for key in now.keys() & renewed}
 
     @contextmanager
     def open(self, path: Path | None = None, observer: Observer | None = None) -> Iterator[Self]:

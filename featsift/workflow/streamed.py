@@ -37,7 +37,7 @@ class StreamedRows:
     def roles(self) -> HeldOutRows:
         """The searched and the held-out rows, without their features."""
         table, pieces, wanted = self.table, self.pieces, self.wanted
-        if absent := [name for name in table.kinds if not pieces.names.alike(name)]:
+        if absent := [name for name in table.data.names if not pieces.names.alike(name)]:
             raise InputError(
                 f"{pieces.source.path} lacks the column {absent[0]!r}, which the run uses. Add it."
             )
@@ -47,7 +47,8 @@ class StreamedRows:
             raise wanted.none_left()
         y, per_row, rows = load_roles(replace(pieces.source, task=table.data.task), batch.read)
         nothing = replace(table.data, X=np.empty((table.data.n_rows, 0)), names=(), weights=None)
-        groups = load_groups(pieces.source, grouping[0], batch.read).iloc[rows] if grouping else None
+        groups = load_groups(pieces.source, grouping[0], batch.read) if grouping else None
+        groups = None if groups is None else groups.iloc[rows]
         both = with_other_rows(nothing, np.empty((len(y), 0)), y, per_row.get("weights"), groups)
         times = np.concatenate([table.data.time, per_row["time"]]) if wanted.start else None
         return both._replace(
@@ -86,11 +87,8 @@ class StreamedHoldout(Holdout):
             yield target.outputs(fitted.estimator, np.zeros((len(held), 1)))
             return
         names = [run.table.names[column] for column in run.selection.inputs] if staged else fitted.features
-        kinds, pieces = (
-            {name: self._stream.table.kinds[name] for name in names},
-            self._stream.pieces.holding(held),
-        )
-        work = partial(_predict, wanted, kinds, run.selection if staged else None, fitted, target)
+        pieces = self._stream.pieces.holding(held)
+        work = partial(_predict, wanted, names, run.selection if staged else None, fitted, target)
         for positions, outputs in pieces.map(
             work, [*wanted.roles, *(pieces.names.one(one, "the run") for one in names)]
         ):
@@ -105,7 +103,7 @@ class StreamedHoldout(Holdout):
 
 def _predict(
     wanted: RowFilter,
-    kinds: dict[str, str],
+    names: list[str],
     staged: Selection | None,
     model: FinalModel,
     target: Target,
@@ -114,6 +112,6 @@ def _predict(
     batch = wanted(batch)
     if not len(batch.positions):
         return batch.positions, {}
-    X = load_features(wanted.source, kinds, reader=batch.read)[0]
+    X = load_features(wanted.source, names, reader=batch.read)[0]
     X = staged.replay(X, model.features)[0] if staged else X
     return batch.positions, target.outputs(model.estimator, model.inputs(with_categories(X)))

@@ -1,5 +1,6 @@
 """What the command says when a signal or a crash ends it."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -51,3 +52,13 @@ def test_a_crash_on_threads_names_the_remedy_then_and_later(select):
 def test_sigterm_before_the_search_exits_as_the_manual_says(select):
     done = select("terminated")
     assert (done.returncode, "Traceback" in done.stderr) == (130, False)
+
+
+def test_a_name_that_the_outputs_encoding_lacks_does_not_end_the_command(select):
+    X, t = planted()
+    framed(X).rename(columns={"d": "TGF-β"}).assign(y=t).to_csv("t.csv", index=False)
+    output("select t.csv --target y --strategy forward --model linear --out run")
+    command = [sys.executable, "-m", "featsift", "status", "run"]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert rb"TGF-\u03b2" in done.stdout

@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from featsift import FeatureSearch, Ranker, Reducer
 from featsift.io.source import TableSource
 from featsift.io.table import load_features
+from featsift.io.writing import _atomic_table
 from tests.api.tables import framed, planted
 from tests.cli.commands import as_json, attempt, output
 
@@ -141,5 +142,17 @@ def test_bad_input_gets_a_message_and_writes_nothing(line, message):
 
 def test_columns_read_in_reverse_order_can_be_stacked():
     backwards = list("fedcba")
-    frame = load_features(TableSource("t.parquet"), dict.fromkeys(backwards, "number"))[0]
+    frame = load_features(TableSource("t.parquet"), backwards)[0]
     assert pd.concat([frame, frame]).equals(pd.concat([D[backwards]] * 2))
+
+
+def test_what_a_killed_writer_left_is_removed_and_what_a_live_one_has_is_not():
+    output(f"select t.parquet --target y {SELECT} --n-features 1")
+    before = set(Path().iterdir())
+    with _atomic_table("live.csv") as live:
+        live.write_text("x")
+        (killed := Path(f".featsift-{'0' * 32}.parquet")).write_text("half a table")
+        killed.with_suffix(".lock").touch()
+        output("apply run t.parquet --out out.csv")
+        assert (live.exists(), killed.exists()) == (True, False)
+    assert set(Path().iterdir()) - before == {Path("out.csv"), Path("live.csv")}

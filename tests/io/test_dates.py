@@ -81,7 +81,7 @@ def test_words_are_not_a_time(tmp_path):
     ],
 )
 def test_other_spellings_and_time_zones(cell, moment):
-    dates, ambiguous = parse_dates([cell], None)
+    dates, _, ambiguous = parse_dates([cell], None)
     assert (dates.tolist(), ambiguous) == ([datetime.fromisoformat(moment)], False)
 
 
@@ -141,7 +141,7 @@ def test_dates_are_read_as_they_were_written(moments, day, clock, spell):
 
     def check(moments, may_be_ambiguous):
         cells = [spell(moment.strftime(day + clock)) for moment in moments]
-        dates, ambiguous = parse_dates(cells, None)
+        dates, _, ambiguous = parse_dates(cells, None)
         if not (ambiguous and may_be_ambiguous):
             assert (dates.tolist(), ambiguous) == (
                 [datetime.strptime(one, day + clock) for one in cells],

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from featsift.cli.table_options import table_options
+from featsift.data.schema import Column, Schema
 from featsift.errors import InputError
 from featsift.io.features import Features
 from featsift.io.readers.formats import read
@@ -120,7 +121,7 @@ def test_labels_joined_by_key(tmp_path):
     assert table.data.y.tolist() == ["b", "a", "b"]
     assert "'s4'" in table.warnings[0]
     assert "'s9'" in table.warnings[1]
-    X, _ = load_features(TableSource(str(path), **options), table.kinds)
+    X, _ = load_features(TableSource(str(path), **options).read_by(table.schema), table.data.names)
     np.testing.assert_array_equal(X["age"], [10, 20, 30, np.nan])
     write(tmp_path, labels + "7,21,b\n", "labels.csv")
     assert "more than one row for '7'" in refusal(path, **options)
@@ -130,14 +131,15 @@ def test_labels_joined_by_key(tmp_path):
 
 def test_a_new_file_is_typed_as_at_fit(tmp_path):
     source = TableSource(str(write(tmp_path, "id,code,n,when\n007,01,,2024-01-05\n NA,2,oops,\n")))
+    source = source.read_by(Schema(columns={"when": Column(kind="date"), "code": Column(kind="category")}))
     with pytest.warns(UserWarning, match="'oops' at line 3"):
-        X, kept = load_features(source, {"when": "date", "N": "number", "code": "category"}, keep=["id"])
+        X, kept = load_features(source, ["when", "N", "code"], keep=["id"])
     assert list(X) == ["when", "N", "code"]
     assert [dtype.kind for dtype in X.dtypes] == ["M", "f", "O"]
     assert X["code"].tolist() == ["01", "2"]
     assert kept["id"].tolist() == ["007", " NA"]
     with pytest.raises(InputError, match=r"lacks the column.*'age'"):
-        load_features(source, {"age": "number"})
+        load_features(source, ["age"])
 
 
 @given(st.sets(st.integers(0, 11), max_size=8), st.sets(st.integers(0, 8), max_size=8))

@@ -15,7 +15,7 @@ from featsift.io.limits import check_shape
 from featsift.io.numerals import MISSING, decimal_mark, looks_numeric, reads_two_ways
 from featsift.io.readers.layout import HEAD_ROWS, Row, edges, find_layout, is_footer
 from featsift.io.readers.raw import RawTable
-from featsift.io.readers.rows import TAIL_ROWS, parse_csv, read_rows
+from featsift.io.readers.rows import TAIL_ROWS, head_of, parse_csv, read_rows
 from featsift.io.readers.transposed import read_transposed
 from featsift.io.source import TableSource
 from featsift.io.text import read_text
@@ -41,12 +41,13 @@ def read_delimited(source: TableSource, exact: Sequence[str]) -> RawTable:
         raise InputError(f"--delimiter cannot be {delimiter!r}. Give one plain character, tab or space.")
     # A quote that is never closed would swallow the rest of the file.
     split = partial(_rows, data, delimiter, source.path, strict=b'"' in data and data.count(b'"') % 2 == 1)
-    rows = split()
-    head = list(islice(rows, head_rows))
+    head = head_of(split(), head_rows)
     width = max((len(row.cells) for row in head), default=0)
     check_shape(source.path, (n_lines, width), BYTES_A_PYTHON_CELL if source.transpose else BYTES_A_CELL)
-    decimal = source.decimal or _find_decimal(head, delimiter, source.path, notes)
-    raw = _read_directly(data, delimiter, decimal, head, rows, source, exact)
+    schema = source.purpose.schema
+    is_settled = schema and schema.has_marks(source.purpose.columns or exact)
+    decimal = source.decimal or (None if is_settled else _find_decimal(head, delimiter, source.path, notes))
+    raw = _read_directly(data, delimiter, decimal, head, split(), source, exact)
     if raw is None:
         head.clear()
         check_shape(source.path, (min(n_lines, HEAD_ROWS + TAIL_ROWS), width), BYTES_A_PYTHON_CELL)
@@ -56,7 +57,6 @@ def read_delimited(source: TableSource, exact: Sequence[str]) -> RawTable:
 
 
 def _rows(data: bytes, delimiter: str, path: str, strict: bool = False) -> Iterator[Row]:
-    """The rows that are not blank."""
     lines: Iterable[str] = io.TextIOWrapper(io.BytesIO(data), "utf-8", errors="replace", newline="\n")
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
@@ -64,8 +64,7 @@ def _rows(data: bytes, delimiter: str, path: str, strict: bool = False) -> Itera
     line = 1
     try:
         for cells in reader:
-            if any(map(str.strip, cells)):
-                yield Row(line, cells)
+            yield Row(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(
@@ -79,7 +78,7 @@ def _find_delimiter(data: bytes, head_rows: int, source: TableSource) -> str:
 
     def split(delimiter: str) -> list[tuple[int, list[str]]]:
         try:
-            rows = islice(_rows(data, delimiter, source.path), head_rows)
+            rows = head_of(_rows(data, delimiter, source.path), head_rows)
             return [(len(row.cells), edges(row.cells)) for row in rows]
         except InputError:
             return []
@@ -129,35 +128,39 @@ def _read_directly(
     delimiter: str,
     decimal: str | None,
     head: list[Row],
-    rest: Iterator[Row],
+    rows: Iterator[Row],
     source: TableSource,
     exact: Sequence[str],
 ) -> RawTable | None:
-    """None if the rows need straightening, or are at fault. `rest` is read only when a message needs a line."""
+    """None if the rows need straightening, or are at fault. `rows` are read only when a message needs a line."""
     # pyarrow knows no runs of spaces, no space before a quote, and no quote that is never closed.
     odd_quotes = b'"' in data and (data.count(b'"') % 2 or f'{delimiter} "'.encode() in data)
     if source.transpose or delimiter == " " or odd_quotes:
         return None
     layout = find_layout(head, source, exact)
-    lines = [row.line for row in head[layout.first_data :]]
-    if not lines or _ends_in_footer(data, delimiter, len(layout.header)):
+    first = next((row.line for row in head if row.line >= layout.first_line), None)
+    if first is None or _ends_in_footer(data, delimiter, len(layout.header)):
         return None
     head.clear()  # of a wide table, these few rows take more memory than all of its numbers
-    start = sum(map(len, islice(io.BytesIO(data), lines[0] - 1)))
     # Quotes come in pairs here: a lone one closes a cell that ends in a line break.
     blank_row = re.compile(rb'\n(?:[ \t%b]|" *")++(?=\n|\Z)' % re.escape(delimiter.encode()))
+    if source.purpose.every_row and (blank_row.search(data) or len(layout.header) == 1):
+        return None
+    start = sum(map(len, islice(io.BytesIO(data), first - 1)))
     if blank_row.search(data, start):
         data, start = blank_row.sub(b"\n", memoryview(data)[start:]), 0
     try:
         raw = parse_csv(pa.py_buffer(data)[start:], layout.header, delimiter, decimal, source, exact)
     except pa.ArrowInvalid:
         return None
+    lines: list[int] = []
+    rest = (row.line for row in rows if row.line >= first and row.is_filled)
 
     def place(row: int) -> str:
-        lines.extend(one.line for one in islice(rest, max(row + 1 - len(lines), 0)))
+        lines.extend(islice(rest, max(row + 1 - len(lines), 0)))
         return f"line {lines[row]}" if row < len(lines) else f"row {row + 1}"
 
-    raw.place, raw.notes = place, layout.notes
+    raw.place, raw.notes, raw.skipped = place, layout.notes, layout.skipped
     return raw
 
 
@@ -168,7 +171,7 @@ def _ends_in_footer(data: bytes, delimiter: str, width: int) -> bool:
         if len(data) - start > HEAD_BYTES:
             break
     try:
-        tail = list(_rows(data[start:], delimiter, ""))
+        tail = [row for row in _rows(data[start:], delimiter, "") if row.is_filled]
     except InputError:  # the tail began inside a quoted cell
         return False
     return len(tail) > 1 and is_footer(tail[-1], tail[:-1], width)

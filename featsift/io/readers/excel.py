@@ -6,7 +6,7 @@ import io
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -35,9 +35,14 @@ def read_excel(source: TableSource, exact: Sequence[str]) -> RawTable:
         sheet = _choose_sheet(book, source, exact)
     check_shape(source.path, (sheet.height, sheet.width), BYTES_A_CELL)
     # Stored numbers are written out with a point, so only numbers kept as text can have another mark.
-    raw = (read_transposed if source.transpose else read_rows)(_rows(sheet), None, source, exact)
+    raw = (read_transposed if source.transpose else read_rows)(_rows(sheet), source.decimal, source, exact)
     head = sheet.to_python(nrows=HEAD_ROWS)[1:]
-    raw.decimal = decimal_mark(cell for row in head for cell in row if isinstance(cell, str))
+    raw.decimal = source.decimal or decimal_mark(
+        cell for row in head for cell in row if isinstance(cell, str)
+    )
+    raw.stored_numbers = cache(
+        lambda: {_text(cell) for row in sheet.to_python() for cell in row if isinstance(cell, float)}
+    )
     if len(book.sheet_names) > 1 and source.sheet is None:
         raw.notes.insert(0, f"Read sheet {sheet.name!r} of {listing(book.sheet_names)} (--sheet).")
     if source.sheet is None and sheet.name in _hidden(book):
@@ -134,9 +139,7 @@ def _rows(sheet: Any) -> Iterator[Row]:
     if sheet.start is None:
         return
     for line, values in enumerate(sheet.to_python(), start=sheet.start[0] + 1):
-        cells = list(map(_text, values))
-        if any(map(str.strip, cells)):
-            yield Row(line, cells)
+        yield Row(line, list(map(_text, values)))
 
 
 def _text(cell: Any) -> str:

@@ -193,6 +193,8 @@ def _matrix(
     body = body[:end] if end >= 0 else body
     if not body.strip():
         return [], np.empty((len(samples), 0))
+    if quoted and b'"' in body:  # a quote without its pair would swallow the lines below
+        body = b"\n".join(one.replace(b'"', b"") if one.count(b'"') % 2 else one for one in body.split(b"\n"))
     check_shape(source.path, (len(samples), body.count(b"\n") + 1), BYTES_A_CELL)
     types = {f"f{at}": pa.string() for at in naming} | {f"f{at}": pa.float64() for at in samples}
     table = pyarrow.csv.read_csv(

@@ -20,12 +20,17 @@ class Row(NamedTuple):
     line: int  # counted from 1, as an editor or a spreadsheet shows it
     cells: list[str]
 
+    @property
+    def is_filled(self) -> bool:
+        return any(map(str.strip, self.cells))
+
 
 @dataclass
 class Layout:
     header: list[str]
-    first_data: int  # position in the rows that were looked at
+    first_line: int  # the data are the rows from this line on
     notes: list[str] = field(default_factory=list)
+    skipped: tuple[str, ...] = ()  # the cells of a row of units
 
 
 def edges(cells: list[str]) -> list[str]:
@@ -88,11 +93,24 @@ def find_layout(head: list[Row], source: TableSource, exact: Sequence[str]) -> L
                 f"Line {first.line} looks like data, so the columns are called x0, x1, ... "
                 f"If it holds their names, give --header-row {first.line}."
             )
-        return Layout(numbered(len(first.cells)), top, notes)
-    if body and _is_heading(body[0], body[1:]):
+        return Layout(numbered(len(first.cells)), first.line, notes)
+    layout = Layout(_padded_header(first.cells, body, notes), first.line + 1, notes)
+    if body and _is_units(body[0], body[1:], source):
         notes.append(f"Line {body[0].line} holds words where numbers follow, such as units, and was skipped.")
-        top += 1
-    return Layout(_padded_header(first.cells, body, notes), top + 1, notes)
+        layout.first_line, layout.skipped = body[0].line + 1, tuple(sorted(_words(body[0])))
+    return layout
+
+
+def _words(row: Row) -> set[str]:
+    return {cell.strip() for cell in row.cells} - {""}
+
+
+def _is_units(row: Row, body: list[Row], source: TableSource) -> bool:
+    """In a file to score, only the very row that the training table had."""
+    schema = source.purpose.schema
+    if schema and _words(row) <= set(schema.skipped):
+        return True
+    return not source.purpose.every_row and _is_heading(row, body)
 
 
 def _padded_header(header: list[str], body: list[Row], notes: list[str]) -> list[str]:
@@ -142,6 +160,8 @@ def _is_heading(row: Row, body: list[Row], numbers_too: bool = False) -> bool:
 def is_footer(row: Row, above: list[Row], width: int) -> bool:
     """Whether a last row is a total or a remark. A row that was merely cut short is not."""
     filled = [cell.strip() for cell in edges(row.cells) if cell.strip()]
+    if not filled:
+        return False
     if _TOTAL.fullmatch(filled[0]):
         recurs = any(filled[0] in other.cells for other in above)
         return not recurs and all(map(looks_numeric, filled[1:])) and width > 1

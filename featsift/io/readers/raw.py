@@ -5,13 +5,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
 from featsift.data.matrix import column_chunks
+from featsift.data.schema import Column
 from featsift.errors import InputError
 from featsift.io.limits import check_shape
 from featsift.io.names import Names, tidy
@@ -19,6 +21,7 @@ from featsift.io.names import Names, tidy
 SAMPLE = "sample"  # the column of IDs, where a file has its samples in columns
 UNNAMED = "Unnamed: "  # as pandas calls a column with an empty header
 FITS_FLOAT32 = {pa.float32().id, pa.int8().id, pa.uint8().id, pa.int16().id, pa.uint16().id}
+_COPIES_OF_TEXT = 4  # as read, in one piece, trimmed, and as distinct words
 _NEEDS_FLOAT64 = {pa.float64().id, pa.int32().id, pa.uint32().id, pa.int64().id, pa.uint64().id}
 
 
@@ -41,6 +44,11 @@ class RawTable:
     sample_names: str | None = None  # a column of IDs by the format, such as a transposed table's header
     annotations: set[str] = field(default_factory=set)  # kept apart from the matrix; features on request only
     decimal: str | None = None  # the mark that the rest of the file uses
+    stored_numbers: Callable[[], set[str]] | None = (
+        None  # a workbook's, which have a point whatever its text has
+    )
+    skipped: tuple[str, ...] = ()  # as in a Schema
+    roles: dict[str, Column] = field(default_factory=dict)  # how the target and its like were read
     absent_is_zero: bool = False  # whether a column of zeros may go unmentioned
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -69,8 +77,8 @@ class RawTable:
         self.others[name] = column
 
 
-def numbered(count: int) -> list[str]:
-    return [f"x{index}" for index in range(count)]
+def numbered(n_names: int) -> list[str]:
+    return [f"x{index}" for index in range(n_names)]
 
 
 def float_block(path: str, matrix: Any) -> Any:
@@ -99,9 +107,13 @@ def shrunk(block: Any, rows: np.ndarray | None, columns: list[int]) -> Any:
 
 def checked_names(path: str, header: Sequence[str], unit: str = "columns", places: Any = None) -> list[str]:
     """Names are our output, so a repeated one is refused rather than renamed."""
-    names = [tidy(name) or f"{UNNAMED}{position}" for position, name in enumerate(header)]
+    names = list(map(tidy, header))
+    taken = set(names)
+    for position in (position for position, name in enumerate(names) if not name):
+        choices = (f"{UNNAMED}{position}{f'.{again}' if again else ''}" for again in count())
+        names[position] = next(name for name in choices if name not in taken)  # as pandas does
     if len(set(names)) < len(names):
-        repeated = next(name for name, count in Counter(names).items() if count > 1)
+        repeated = next(name for name, times in Counter(names).items() if times > 1)
         where = [position for position, name in enumerate(names) if name == repeated][:2]
         first, second = (places[position] if places else position + 1 for position in where)
         raise InputError(
@@ -111,19 +123,45 @@ def checked_names(path: str, header: Sequence[str], unit: str = "columns", place
     return names
 
 
+class Stored(NamedTuple):
+    """A table that is still on disk, so that it need not be read whole."""
+
+    unread: Callable[[list[str]], set[str]]  # which of these columns may be left empty
+    row_bytes: Callable[[list[str]], float]  # of these columns, by their stored names
+    copies: int
+
+
 def from_arrow(
-    path: str, schema: pa.Schema, n_rows: int, fetch: Callable[[list[str]], pa.Table], exact: Sequence[str]
+    path: str,
+    schema: pa.Schema,
+    n_rows: int,
+    fetch: Callable[[list[str]], pa.Table],
+    exact: Sequence[str],
+    stored_as: Stored | None = None,
 ) -> RawTable:
     """`fetch` gives columns by their stored names; it is asked for a few at a time. `exact` columns keep their type."""
     stored = schema.names
     names = checked_names(path, stored)
-    apart = Names(names).any_of(exact)
-    type_ids = [None if name in apart else dtype.id for name, dtype in zip(names, schema.types, strict=True)]
+    apart, unread = Names(names).any_of(exact), stored_as.unread(names) if stored_as else set()
+    unread -= apart
+    type_ids = [
+        None if name in apart or name in unread else dtype.id
+        for name, dtype in zip(names, schema.types, strict=True)
+    ]
     narrow = [position for position, type_id in enumerate(type_ids) if type_id in FITS_FLOAT32]
     wide = [position for position, type_id in enumerate(type_ids) if type_id in _NEEDS_FLOAT64]
     plain, dtype = (narrow, np.float32) if len(narrow) > len(wide) else (wide, np.float64)
-    rest = sorted(set(range(len(names))) - set(plain))
-    row_bytes = np.dtype(dtype).itemsize * len(plain) + 24 * len(rest)
+    rest = sorted(
+        position for position in set(range(len(names))) - set(plain) if names[position] not in unread
+    )
+    row_bytes: float = np.dtype(dtype).itemsize * len(plain) + 24 * len(rest)
+    if stored_as:
+        texts = [
+            stored[position] for position in rest if not pa.types.is_primitive(schema.field(position).type)
+        ]
+        row_bytes = stored_as.copies * row_bytes + (
+            _COPIES_OF_TEXT * stored_as.row_bytes(texts) if texts else 0
+        )
     check_shape(path, (n_rows, len(names)), row_bytes / max(len(names), 1))
     block = np.empty((n_rows, len(plain)), dtype=dtype, order="F")
     for chunk in column_chunks(n_rows, len(plain)):
@@ -134,6 +172,7 @@ def from_arrow(
             start += len(batch)
     columns = fetch([stored[position] for position in rest]).columns if rest else []
     others = {names[position]: _whole(column) for position, column in zip(rest, columns, strict=True)}
+    others |= dict.fromkeys(unread, pa.nulls(n_rows))
     return RawTable(path, names, block, [names[position] for position in plain], others)
 
 

@@ -4,7 +4,7 @@ import csv
 import io
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, compress, islice
+from itertools import chain, compress, islice, tee
 
 import numpy as np
 import pyarrow as pa
@@ -27,15 +27,17 @@ BYTES_A_TEXT_COLUMN = 6000
 def read_rows(
     rows: Iterable[Row], decimal: str | None, source: TableSource, exact: Sequence[str]
 ) -> RawTable:
-    """A table from rows of text that are not blank, whether of a file or of a sheet."""
-    rows = iter(rows)
-    head = list(islice(rows, HEAD_ROWS + (source.header_row or 0)))
-    layout = find_layout(head, source, exact)
-    width = len(layout.header)
+    """A table from rows of text, whether of a file or of a sheet."""
+    rows, ahead = tee(rows)
+    layout = find_layout(head_of(ahead, HEAD_ROWS + (source.header_row or 0)), source, exact)
+    del ahead  # or it would hold every row
+    width, every_row = len(layout.header), source.purpose.every_row
     lines: list[int] = []
 
     def body() -> Iterator[list[str]]:
-        for row in _without_footer(chain(head[layout.first_data :], rows), width, layout.notes):
+        below = (row for row in rows if row.line >= layout.first_line)
+        data = _with_empty_rows(below, width) if every_row else (row for row in below if row.is_filled)
+        for row in _without_footer(data, width, layout.notes, every_row):
             lines.append(row.line)
             yield of_width(row, width, source.path)
 
@@ -43,17 +45,39 @@ def read_rows(
     if not lines:
         raise InputError(f"{source.path} has names but no rows of data. Give a table with some rows.")
     raw = parse_csv(text, layout.header, ",", decimal, source, exact)
-    raw.place, raw.notes = lambda row: f"line {lines[row]}", layout.notes
+    raw.place, raw.notes, raw.skipped = lambda row: f"line {lines[row]}", layout.notes, layout.skipped
     return raw
 
 
-def _without_footer(rows: Iterator[Row], width: int, notes: list[str]) -> Iterator[Row]:
+def head_of(rows: Iterable[Row], n_rows: int) -> list[Row]:
+    """The first rows that are not blank."""
+    return list(islice((row for row in rows if row.is_filled), n_rows))
+
+
+def _with_empty_rows(rows: Iterable[Row], width: int) -> Iterator[Row]:
+    """A row of empty cells is a row. A line with nothing on it is one only among those of a single column."""
+    lines: list[Row] = []
+    for row in rows:
+        if row.is_filled or (len(row.cells) >= width and row.cells):
+            yield from (Row(one.line, [""]) for one in lines if width == 1)
+            yield row
+            lines.clear()
+        else:
+            lines.append(row)
+
+
+def _without_footer(rows: Iterator[Row], width: int, notes: list[str], every_row: bool) -> Iterator[Row]:
     last: deque[Row] = deque()
     for row in rows:
         last.append(row)
         if len(last) > TAIL_ROWS:
             yield last.popleft()
     while len(last) > 1 and is_footer(last[-1], list(last)[:-1], width):
+        if every_row and len(last[-1].cells) >= width:
+            notes.append(
+                f"Line {last[-1].line} looks like a total or a remark, but gets a line like any row."
+            )
+            break
         notes.append(f"Line {last.pop().line} holds a total or a remark, not a sample, and was skipped.")
     yield from last
 

@@ -20,7 +20,7 @@ def read_transposed(
     every: Iterable[Row], decimal: str | None, source: TableSource, exact: Sequence[str]
 ) -> RawTable:
     """Like `read_rows`, for text with a row for each feature."""
-    rows = list(every)
+    rows = [row for row in every if row.is_filled]
     rows = rows[find_header(rows[: HEAD_ROWS + (source.header_row or 0)], source) :]
     width = len(rows[min(1, len(rows) - 1)].cells)
     if len(rows[0].cells) == width - 1:  # R leaves the corner out
@@ -49,11 +49,29 @@ def read_transposed(
     if has_header and source.target_row != lines[0] and names[0] != source.target:
         sample_names = names[0] = source.own_key or (SAMPLE if SAMPLE not in names[1:] else names[0])
     names = checked_names(source.path, names, "lines", lines)
-    samples = ([row.cells[at] for row in rows] for at in columns)
+    unwanted, skipped = _unwanted(rows, columns, source) if sample_names else (set(), ())
+    columns = [at for at in columns if rows[0].cells[at].strip() not in skipped or at in unwanted]
+    samples = (
+        [row.cells[at] if at not in unwanted or row is rows[0] else "" for row in rows] for at in columns
+    )
     raw = parse_csv(as_csv(samples), names, ",", decimal, source, [*exact, *filter(None, [sample_names])])
     raw.place = lambda row: f"column {columns[row] + 1}"
-    raw.target, raw.sample_names = target, sample_names
+    raw.target, raw.sample_names, raw.skipped = target, sample_names, skipped
     return raw
+
+
+def _unwanted(rows: list[Row], columns: list[int], source: TableSource) -> tuple[set[int], tuple[str, ...]]:
+    """The columns that the labels do not name, whose cells must not sway the types; and the headings of annotations."""
+    purpose, header = source.purpose, [cell.strip() for cell in rows[0].cells]
+    if purpose.samples is None:
+        return set(), purpose.schema.skipped if purpose.schema else ()
+    unwanted = {at for at in columns if header[at] not in purpose.samples}
+    return unwanted, tuple(header[at] for at in sorted(unwanted) if _holds_words(rows, at))
+
+
+def _holds_words(rows: list[Row], at: int) -> bool:
+    cells = [cell for row in rows[1:][-HEAD_ROWS:] if (cell := row.cells[at].strip()) not in MISSING]
+    return 2 * sum(map(looks_numeric, cells)) < len(cells)
 
 
 def _count_name_columns(rows: list[Row]) -> int:
@@ -61,8 +79,7 @@ def _count_name_columns(rows: list[Row]) -> int:
     body = rows[1:][-HEAD_ROWS:]
 
     def is_names(at: int) -> bool:
-        cells = [row.cells[at].strip() for row in body if row.cells[at].strip() not in MISSING]
-        return not rows[0].cells[at].strip() or 2 * sum(map(looks_numeric, cells)) < len(cells)
+        return not rows[0].cells[at].strip() or _holds_words(rows, at)
 
     count = len(list(takewhile(is_names, range(len(rows[0].cells)))))
     first = [row.cells[0].strip() for row in body]

@@ -46,7 +46,7 @@ def test_a_file_keeps_its_genes_and_its_form(tmp_path, form):
 
     table = load(path, "status", include=["age"])
     assert (table.data.names, sparse.issparse(table.data.X)) == (("age", *GENES), form is not np.array)
-    X, kept = load_features(TableSource(str(path)), {"MYC": "number", "age": "number"}, ["sample"])
+    X, kept = load_features(TableSource(str(path)), ["MYC", "age"], ["sample"])
     np.testing.assert_array_equal((X.toarray() if sparse.issparse(X) else X.to_numpy())[:, 0], COUNTS[:, 2])
     assert kept["sample"][11] == "s11"
 

@@ -185,7 +185,7 @@ def test_svmlight(tmp_path):
     assert (table.data.X.format, table.data.names) == ("csc", ("x1", "x2", "x3", "x4"))
     np.testing.assert_allclose(table.data.X.toarray(), X)
     new = TableSource(str(write(tmp_path, "0 2:5\n1 1:7\n", "new.svm")))
-    assert load_features(new, {"x4": "number", "x2": "number"})[0].toarray().tolist() == [[0, 5], [0, 0]]
+    assert load_features(new, ["x4", "x2"])[0].toarray().tolist() == [[0, 5], [0, 0]]
     assert "Line 3" in refusal(write(tmp_path, "0 1:5\n1 1:7\n1 2:x\n0 1:1\n", "bad.svm"), None)
     assert "'x2'" in refusal(write(tmp_path, "0 1:5\n1 1:7 2:inf\n", "inf.svm"), None)
 
