@@ -67,7 +67,7 @@ class Loader:
 
     def _can_stream(self, source: TableSource, config: SearchConfig) -> bool:
         barred = source.labels or source.transpose or (self.holdout_from and source.group)
-        return is_parquet(source) and not barred and not any(map(changes_rows, leaves(config.stages)))
+        return is_parquet(source) and not barred and not _merges(config.stages)
 
     def held_out(self, table: Table, source: TableSource, stages: Any) -> HeldOutRows | StreamedRows | None:
         """`table` is what `load` gave for `source`."""
@@ -88,7 +88,10 @@ class Loader:
         other = other.read_by(table.schema)
         try:
             if not (self.pieces and is_parquet(other)):
-                return _whole_holdout(table, other, source.group)
+                can_stream = is_parquet(other) and not (other.labels or other.transpose or _merges(stages))
+                return _whole_holdout(
+                    table, other.given(copies=COPIES_IN_USE if can_stream else 1), source.group
+                )
         except TooLarge:
             if not is_parquet(other):
                 raise
@@ -105,6 +108,10 @@ def _whole_holdout(table: Table, source: TableSource, group: str | None) -> Held
     groups = None if groups is None else groups.iloc[rows]
     other = make_dataset(X, y, task=table.data.task, **per_row)
     return with_other_rows(table.data, X, other.y, other.weights, groups, rows)
+
+
+def _merges(stages: Any) -> bool:
+    return any(map(changes_rows, leaves(stages)))
 
 
 def refuse_merging(stages: Iterable[Any], source: TableSource) -> None:

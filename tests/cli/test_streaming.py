@@ -171,6 +171,7 @@ def test_apply_and_predict_write_what_they_would_in_memory(frame, memory):
     frame["id"] = pd.array([None] * 600 + list(range(2**60, 2**60 + ROWS - 600)), "Int64")
     frame["flag"] = [None] * 600 + [True] * (ROWS - 600)
     pq.write_to_dataset(pa.Table.from_pandas(frame), "new", ["shop"], max_rows_per_group=600)
+    memory(150_000)
     for name in ("streamed", "whole"):
         for command in ("apply", "predict"):
             for suffix in ("csv", "parquet"):
@@ -205,6 +206,7 @@ def test_what_cannot_be_streamed_is_refused_by_name(frame, memory):
         f"apply {run} lacking.parquet --out o.csv": "no column 'x3'",
         f"apply {run} infinite.parquet --out o.csv": "infinite at row 3211",
     }.items():
+        memory(100_000 if line.startswith("apply") else 350_000)  # it reads only the columns that it needs
         done = attempt(line)
         assert done.exit_code == 2, line
         assert words in done.stderr
