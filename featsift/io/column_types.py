@@ -199,13 +199,15 @@ def _as_numbers(words: Words, source: TableSource, forced: bool) -> TypedColumn 
         return None
     if mark is None:
         _refuse_unclear(words, bare, "Give the decimal mark: --decimal , or --decimal .")
-        mark = "." if (words.matching("[.,]") & good & ~_is_stored(words)).any() else None
+    is_marked = (words.matching("[.,]") & good & ~_is_stored(words)).any()
     stray = ~good & ~words.blank
     if not forced and good.sum() <= FEW_NUMBERS and (words.counts[stray] > 2).any():
         return TypedColumn(Column(kind="category"), words.categories(), words.cells(stray))
     values = np.where(np.isin(values, missing_numbers(source)), np.nan, values)
     seen = tuple(sorted(set(units[good]))) if any(units[good]) else ()
-    column = Column(decimal=mark, units=seen, strays=_odd_values(words, stray))
+    column = Column(
+        decimal=(mark or ".") if is_marked else None, units=seen, strays=_odd_values(words, stray)
+    )
     return TypedColumn(column, words.spread(values, np.nan), words.cells(stray))
 
 

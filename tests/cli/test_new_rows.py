@@ -75,6 +75,9 @@ def test_the_marks_are_the_training_tables(trained_on):
     for name in ("new.csv", "new.parquet", "new.xlsx"):
         assert predicted(["2.500", "8.000"], name) == [2500, 8000]
     assert predicted(["2.500", "1,250"], sep=";") == [2500, 1.25]
+    Path("one.csv").write_text("x\n1,5\n2,25\n")
+    output("predict run one.csv --out out.csv")
+    assert pd.read_csv("out.csv").prediction.tolist() == pytest.approx([1.5, 2.25])
     assert predicted([2.125, "2.500"], "new.xlsx") == [2.125, 2500]  # the first is stored as a number
     assert predicted([2.125, 8.0], "new.parquet") == [2.125, 8]
     assert all(one in refusal(["7", "1,234.50"]) for one in ("'x'", "'1,234.50' at line 3", "--decimal '.'"))
@@ -195,6 +198,7 @@ def test_every_row_gets_a_line(name):
         done = attempt(f"{command} run {name} --keep company --out out.csv")
         assert pd.read_csv("out.csv").company.fillna("").tolist() == ["A1", "A2", "", "A3", "Total"]
         assert "Line 6 looks like a total" in done.stderr
+        assert "Line 4 holds only empty cells" in done.stderr
     mean = AMOUNTS.mean()
     assert pd.read_csv("out.csv").prediction.tolist() == pytest.approx([mean, 1.5, mean, 2.5, 4])
 
@@ -211,6 +215,15 @@ def test_empty_cells_of_one_column_are_rows_and_the_training_tables_units_are_no
         Path("new.csv").write_text(text)
         output("predict run new.csv --out out.csv")
         assert pd.read_csv("out.csv").prediction.tolist() == pytest.approx([1.5, AMOUNTS.mean(), 2.5]), text
+
+
+def test_the_first_rows_of_a_file_without_a_header_are_no_titles():
+    table = pd.DataFrame({"x0": AMOUNTS, "x1": 1, "x2": 2, "x3": AMOUNTS})
+    save(table, "t.csv", header=False)
+    output(f"select t.csv {SEARCH} --target x3 --refit --out run")
+    Path("new.csv").write_text(",,\n1.5,,\n2.5,1,2\n3.5,1,2\n4.5,1,2\n")
+    output("predict run new.csv --out out.csv")
+    assert pd.read_csv("out.csv").prediction.tolist() == pytest.approx([AMOUNTS.mean(), 1.5, 2.5, 3.5, 4.5])
 
 
 @pytest.mark.parametrize("model", ["xgboost", "logistic"])

@@ -56,6 +56,19 @@ def test_a_word_in_a_target_of_codes_is_refused_and_an_open_class_is_not(tmp_pat
     assert load(column_file(tmp_path, ["1", "2", "3+"] * 5), "x").data.classes.tolist() == ["1", "2", "3+"]
 
 
+def test_a_workbook_whose_text_has_decimal_commas_has_points_for_thousands(tmp_path):
+    pytest.importorskip("python_calamine")
+    cells = {
+        "a": ["1,5", "2,25", 2.125],
+        "b": ["1.200", "800", "2.500"],
+        "c": [1.125, 2.5, 3],
+        "y": [0, 1, 0],
+    }
+    pd.DataFrame(cells).to_excel(tmp_path / "t.xlsx", index=False)
+    X = load(tmp_path / "t.xlsx").data.X
+    assert X.to_dict("list") == {"a": [1.5, 2.25, 2.125], "b": [1200, 800, 2500], "c": [1.125, 2.5, 3]}
+
+
 def test_an_index_that_was_saved_twice(tmp_path):
     frame = pd.DataFrame({"a": RNG.normal(size=10), "y": [0, 1] * 5})
     twice = pd.read_csv(write(tmp_path, frame.to_csv())).to_csv()

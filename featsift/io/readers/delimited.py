@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from featsift.errors import InputError
 from featsift.io.limits import check_shape
+from featsift.io.names import folded
 from featsift.io.numerals import MISSING, decimal_mark, looks_numeric, reads_two_ways
 from featsift.io.readers.layout import HEAD_ROWS, Row, edges, find_layout, is_footer
 from featsift.io.readers.raw import RawTable
@@ -87,6 +88,9 @@ def _find_delimiter(data: bytes, head_rows: int, source: TableSource) -> str:
         widths = Counter(width for width, _ in rows if width > 1)
         return max(widths.values()) / len(rows) if 2 * widths.total() >= len(rows) > 0 else 0
 
+    first_line = io.BytesIO(data).readline().decode(errors="replace")
+    if [folded(first_line)] == list(map(folded, source.purpose.columns or ())):
+        return "\t"  # one column, whose commas and spaces belong to its cells
     shares = {mark: share_alike(split(mark)) for mark in DELIMITERS if mark.encode() in data}
     best = max(shares, key=shares.__getitem__, default=",")
     if best == "\t" and _is_spaced(split(best)) and share_alike(split(" ")) >= shares[best]:

@@ -35,11 +35,9 @@ def read_excel(source: TableSource, exact: Sequence[str]) -> RawTable:
         sheet = _choose_sheet(book, source, exact)
     check_shape(source.path, (sheet.height, sheet.width), BYTES_A_CELL)
     # Stored numbers are written out with a point, so only numbers kept as text can have another mark.
-    raw = (read_transposed if source.transpose else read_rows)(_rows(sheet), source.decimal, source, exact)
     head = sheet.to_python(nrows=HEAD_ROWS)[1:]
-    raw.decimal = source.decimal or decimal_mark(
-        cell for row in head for cell in row if isinstance(cell, str)
-    )
+    decimal = source.decimal or decimal_mark(cell for row in head for cell in row if isinstance(cell, str))
+    raw = (read_transposed if source.transpose else read_rows)(_rows(sheet), decimal, source, exact)
     raw.stored_numbers = cache(
         lambda: {_text(cell) for row in sheet.to_python() for cell in row if isinstance(cell, float)}
     )

@@ -93,6 +93,9 @@ def find_layout(head: list[Row], source: TableSource, exact: Sequence[str]) -> L
                 f"Line {first.line} looks like data, so the columns are called x0, x1, ... "
                 f"If it holds their names, give --header-row {first.line}."
             )
+        if source.purpose.every_row:  # a first row with few values is no title
+            titles = [row.line for row in head[:top] if len(row.cells) < len(first.cells)]
+            return Layout(numbered(len(first.cells)), max(titles, default=0) + 1)
         return Layout(numbered(len(first.cells)), first.line, notes)
     layout = Layout(_padded_header(first.cells, body, notes), first.line + 1, notes)
     if body and _is_units(body[0], body[1:], source):

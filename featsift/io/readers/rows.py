@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from featsift.errors import InputError
+from featsift.errors import InputError, listing
 from featsift.io.limits import check_memory
 from featsift.io.names import Names
 from featsift.io.numerals import MISSING, PLAIN_NUMBER
@@ -33,17 +33,21 @@ def read_rows(
     del ahead  # or it would hold every row
     width, every_row = len(layout.header), source.purpose.every_row
     lines: list[int] = []
+    empty: list[int] = []
 
     def body() -> Iterator[list[str]]:
         below = (row for row in rows if row.line >= layout.first_line)
         data = _with_empty_rows(below, width) if every_row else (row for row in below if row.is_filled)
         for row in _without_footer(data, width, layout.notes, every_row):
             lines.append(row.line)
+            empty.extend([] if row.is_filled else [row.line])
             yield of_width(row, width, source.path)
 
     text = as_csv(body())
     if not lines:
         raise InputError(f"{source.path} has names but no rows of data. Give a table with some rows.")
+    if empty:
+        layout.notes.append(f"Line {listing(empty)} holds only empty cells, but gets a line like any row.")
     raw = parse_csv(text, layout.header, ",", decimal, source, exact)
     raw.place, raw.notes, raw.skipped = lambda row: f"line {lines[row]}", layout.notes, layout.skipped
     return raw
