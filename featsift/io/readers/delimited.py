@@ -148,7 +148,9 @@ def _read_directly(
     head.clear()  # of a wide table, these few rows take more memory than all of its numbers
     # Quotes come in pairs here: a lone one closes a cell that ends in a line break.
     blank_row = re.compile(rb'\n(?:[ \t%b]|" *")++(?=\n|\Z)' % re.escape(delimiter.encode()))
-    if source.purpose.every_row and (blank_row.search(data) or len(layout.header) == 1):
+    if source.purpose.every_row and (
+        first > layout.first_line or len(layout.header) == 1 or blank_row.search(data)
+    ):
         return None
     start = sum(map(len, islice(io.BytesIO(data), first - 1)))
     if blank_row.search(data, start):
