@@ -2,7 +2,7 @@ import warnings
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeriesSplit
 
@@ -119,13 +119,15 @@ def test_no_fold_of_a_panel_shares_a_group_or_trains_on_later_rows(seed, n_group
 
 
 @given(st.integers(0, 999), st.floats(0.05, 0.3))
-def test_whole_periods_are_tested_wherever_that_leaves_a_training_row(seed, present):
-    data, whole = panel(seed, 60, present), []
+@example(110, 0.3)  # some training rows are left, but too few
+def test_whole_periods_are_tested_wherever_that_leaves_a_quarter_of_the_earlier_rows(seed, present):
+    data, whole, shares = panel(seed, 60, present), [], []
     for past, future in TimeSeriesSplit(5).split(np.arange(12)):
         test = np.isin(data.time, future)
         train = np.isin(data.time, past) & ~np.isin(data.groups, data.groups[test])
         whole.append((np.flatnonzero(train), np.flatnonzero(test)))
-    assert (as_lists(make_folds(5, data, 0)) == as_lists(whole)) == all(len(train) for train, _ in whole)
+        shares.append(train.sum() / np.isin(data.time, past).sum())
+    assert (as_lists(make_folds(5, data, 0)) == as_lists(whole)) == (min(shares) >= 0.25)
 
 
 def test_a_full_panel_trains_on_two_thirds_of_the_groups_and_tests_each_class():
