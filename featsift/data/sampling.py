@@ -4,6 +4,8 @@ import numpy as np
 
 from featsift.data.dataset import Dataset
 from featsift.data.ragged import Ragged
+from featsift.data.target import Fold
+from featsift.errors import InputError
 
 _FEWEST_OF_A_STRATUM = 10
 
@@ -14,6 +16,41 @@ def even_shares(sizes: np.ndarray, total: int) -> np.ndarray:
     for done, stratum in enumerate(np.argsort(sizes, kind="stable")):
         shares[stratum] = min(sizes[stratum], (total - shares.sum()) // (len(sizes) - done))
     return shares
+
+
+def proportional_shares(sizes: np.ndarray, total: int) -> np.ndarray:
+    return np.diff(sizes.cumsum() * min(total, sizes.sum()) // max(sizes.sum(), 1), prepend=0)
+
+
+def with_every_stratum(shares: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The same total, with enough of each stratum for folds, as far as its size allows. The others pay for it."""
+    total, needed = int(shares.sum()), int(np.minimum(sizes, 2).sum())
+    if total < needed:
+        raise InputError(
+            f"A sample of {total:,} row(s) cannot hold two of each class. Raise max_rows (--max-rows) to "
+            f"{needed:,} or more."
+        )
+    least = even_shares(np.minimum(sizes, _FEWEST_OF_A_STRATUM), total)
+    return least + proportional_shares(np.maximum(shares - least, 0), total - least.sum())
+
+
+def topped_up(data: Dataset, drawn: np.ndarray, folds: list[Fold], seed: int) -> np.ndarray:
+    """As many rows as the random sample `drawn`, with every stratum, and that in each fold that tests it."""
+    if not data.strata.any():
+        return drawn
+    tested_in = np.zeros(data.n_rows, dtype=np.int64)
+    for number, (_, test) in enumerate(folds, 1):
+        tested_in[test] = number
+    usable = np.flatnonzero(data.weights_or_ones)
+    strata = [usable[own] for own in members_of(codes_of(data.strata[usable]))]
+    taken = [np.intersect1d(own, drawn, assume_unique=True) for own in strata]
+    shares = with_every_stratum(*(np.array(list(map(len, rows))) for rows in (taken, strata)))
+    parts = []
+    for own, some, share in zip(strata, taken, shares, strict=True):
+        some, n_folds = random_rows(some, share, seed), min(share, len(np.unique(tested_in[own])))
+        is_enough = len(some) == share and len(np.unique(tested_in[some])) >= n_folds
+        parts.append(some if is_enough else even_rows(tested_in[own], own, share, seed))
+    return np.sort(np.concatenate(parts))
 
 
 def codes_of(labels: np.ndarray) -> np.ndarray:

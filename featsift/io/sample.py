@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featsift.data.sampling import even_shares, has_rare_class
+from featsift.data.sampling import even_shares, has_rare_class, proportional_shares, with_every_stratum
 from featsift.data.target import infer_task
 from featsift.errors import InputError, listing
 from featsift.io.column_types import type_column
@@ -110,10 +110,11 @@ def load_sample(
     unread = excluded.difference(named)
     columns = [name for name in pieces.fields if name not in unread]
     check_shape(f"A sample of {source.path}", (min(size, pieces.n_rows), len(columns)), _BYTES_A_CELL)
-    source, strata, counts, n_incomplete = _count_strata(pieces, wanted)
+    source, strata, counts, n_incomplete = _count_strata(pieces, wanted, size)
     sizes = np.array(list(counts.values()))
     weighs = favours_rare and sizes.sum() > size and has_rare_class(sizes)
-    shares = even_shares(sizes, size) if weighs else _proportional_shares(sizes, size)
+    planned = (even_shares if weighs else proportional_shares)(sizes, size)
+    shares = with_every_stratum(planned, sizes)
     batch = _draw(pieces, wanted, strata, counts, shares, seed, columns)
     nulls = pa.nulls(len(batch.positions))
     filled = pa.table({name: nulls if name in unread else batch.table[name] for name in pieces.fields})
@@ -126,16 +127,20 @@ def load_sample(
         f"{sizes.sum():,} rows was searched, and every model was fitted on it."
     )
     if weighs:  # to a mean of 1, since a model's penalty is set against the total
-        factor_of = dict(zip(counts, sizes / np.maximum(shares, 1), strict=True))
-        factors = np.asarray(strata.labels(batch).map(factor_of), float)[table.rows]
+        factor_of = pd.Series(sizes / shares, index=list(counts))
+        factors = factor_of[np.asarray(strata.labels(batch), dtype=object)].to_numpy()[table.rows]
         data = replace(data, weights=data.weights_or_ones * factors / factors.mean())
         notes.append("Rare classes have a larger share of the sample, and weights restore their proportions.")
+    elif (shares != planned).any():
+        notes.append("Rare classes have a larger share of the sample, so that each can be learnt and tested.")
     set_aside = table.set_aside | _varying(pieces, wanted, table.set_aside)
     rows = batch.positions[table.rows]
     return Sample(replace(table, data=data, rows=rows, notes=notes, set_aside=set_aside), int(sizes.sum()))
 
 
-def _count_strata(pieces: Pieces, wanted: RowFilter) -> tuple[TableSource, _Strata, dict[str, int], int]:
+def _count_strata(
+    pieces: Pieces, wanted: RowFilter, size: int
+) -> tuple[TableSource, _Strata, dict[str, int], int]:
     """The source with its task, the strata, their sizes, and the number of incomplete rows."""
     source, names = pieces.source, pieces.names
     targets = names.several([source.target or ""], "--target")
@@ -144,10 +149,11 @@ def _count_strata(pieces: Pieces, wanted: RowFilter) -> tuple[TableSource, _Stra
     name = event_column(names, source.event)[0] if source.event else by_task[source.task]
     strata = _Strata(source, name, name in names.several(source.categorical, "--categorical"))
     counts: Counter[str] | None = Counter()
+    most = max(size, _MOST_STRATA) if source.task == "classes" or strata.literal else _MOST_STRATA
     n_rows = n_incomplete = 0
     for own, kept, incomplete in pieces.map(partial(_count, wanted, strata), wanted.roles):
         n_rows, n_incomplete = n_rows + kept, n_incomplete + incomplete
-        counts = None if counts is None or own is None or len(counts | own) > _MOST_STRATA else counts + own
+        counts = None if counts is None or own is None or len(counts | own) > most else counts + own
     if not n_rows or (counts is not None and not counts):
         raise wanted.none_left()
     if name and counts and not (source.task or source.event or strata.literal):
@@ -171,10 +177,6 @@ def _count(wanted: RowFilter, strata: _Strata, batch: Batch) -> tuple[Counter[st
 def _has_many(column: pa.ChunkedArray) -> bool:
     """A short cut for numbers, which are slow to turn into text."""
     return pa.types.is_floating(column.type) and len(column.unique()) > 2 * _MOST_STRATA
-
-
-def _proportional_shares(sizes: np.ndarray, total: int) -> np.ndarray:
-    return np.diff(sizes.cumsum() * min(total, sizes.sum()) // sizes.sum(), prepend=0)
 
 
 def _sort_keys(positions: np.ndarray, seed: int) -> np.ndarray:

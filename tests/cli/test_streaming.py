@@ -99,7 +99,7 @@ def test_a_rare_class_is_kept_and_weights_restore_its_share(frame, memory):
     assert data.y.sum() == frame.rare.sum() == 40
     assert np.average(data.y, weights=data.weights) == pytest.approx(0.01)
     plain = drawn("parts", "rare", favours_rare=False).table.data
-    assert plain.y.sum() == 4
+    assert plain.y.sum() == 10
     assert plain.weights is None
 
 
