@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from featsift.data.matrix import Matrix, as_matrix, column_names, take_columns, take_rows
 from featsift.data.target import NoTarget, Target, Task, make_target
@@ -22,6 +23,7 @@ class Dataset:
     weights: np.ndarray | None = None
     time: np.ndarray | None = None
     params: dict[str, Any] = field(default_factory=dict)  # for the model's `fit`; arrays have a value a row
+    copies: np.ndarray | None = None  # a code that a row shares with its copies, if the table has such rows
 
     @property
     def y(self) -> np.ndarray:
@@ -57,14 +59,25 @@ class Dataset:
         return self.weights_or_ones / self.weights_or_ones.sum()
 
     @property
+    def units(self) -> np.ndarray | None:
+        """A label for the rows that are not independent: a group, copies, or the groups that copies link."""
+        if self.groups is None or self.copies is None:
+            return self.copies if self.groups is None else self.groups
+        groups = np.unique(self.groups, return_inverse=True)[1]
+        links = groups, self.n_rows + np.unique(self.copies, return_inverse=True)[1]
+        graph = sparse.coo_array((np.ones(self.n_rows), links), shape=(2 * self.n_rows,) * 2)
+        linked = connected_components(graph, directed=False)[1][groups]
+        # A few rows may link a few large groups all to one, which no folds could split.
+        return self.groups if 2 * np.bincount(linked).max() > self.n_rows else linked
+
+    @property
     def group_codes(self) -> np.ndarray:
-        """The number of each row's group. Without groups, each row is its own."""
-        return (
-            np.arange(self.n_rows) if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
-        )
+        """The number of each row's unit. Without any, each row is its own."""
+        units = self.units
+        return np.arange(self.n_rows) if units is None else np.unique(units, return_inverse=True)[1]
 
     def rows(self, rows: np.ndarray) -> "Dataset":
-        per_row = {"groups": self.groups, "weights": self.weights, "time": self.time}
+        per_row = {"groups": self.groups, "weights": self.weights, "time": self.time, "copies": self.copies}
         taken: dict[str, Any] = {key: value[rows] for key, value in per_row.items() if value is not None}
         return replace(
             self,
