@@ -1,5 +1,6 @@
 """The splits of an assessment: which rows a search may see, and which rows then test its answer."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from featsift.data.dataset import Dataset
-from featsift.data.folds import make_folds
+from featsift.data.folds import is_count, make_folds, parts_copies
 from featsift.data.target import Fold, Target
 from featsift.errors import InputError
 
@@ -33,7 +34,7 @@ class OuterFolds(NamedTuple):
         self, data: Dataset, inner_cv: Any, seed: int, shuffles: bool, bags: np.ndarray | None
     ) -> list[Split]:
         """`bags` numbers the rows that a stage will merge: they stay together, and keep one label."""
-        nested = inner_cv is None or isinstance(inner_cv, Integral)
+        nested = is_count(inner_cv)
         self._check(data, nested or hasattr(inner_cv, "split"))
         cv = list(self.cv) if isinstance(self.cv, Iterable) and not isinstance(self.cv, str) else self.cv
         outer, splits = replace(data, groups=bags) if data.groups is None else data, []
@@ -43,8 +44,16 @@ class OuterFolds(NamedTuple):
                 Split(f"fold-{repeat * len(folds) + number}", data.target, fold, None, number, repeat)
                 for number, fold in enumerate(folds)
             ]
+        if parts_copies([split.fold for split in splits], data.copies):
+            warnings.warn(
+                "The outer folds test rows whose copies they train on, so the held-out score will be too good. "
+                "Pass a number as cv, or drop the copies.",
+                stacklevel=2,
+            )
         for number in range(self.permutations):
-            target = _shuffled(data, bags, np.random.default_rng([seed, number]))
+            target = _shuffled(
+                data, data.copies if bags is None else bags, np.random.default_rng([seed, number])
+            )
             folds = make_folds(cv, replace(outer, target=target), seed, shuffles, nested=nested)
             splits += [
                 Split(f"shuffled-{number}-{place}", target, fold, number) for place, fold in enumerate(folds)
@@ -64,6 +73,7 @@ class OuterFolds(NamedTuple):
 
 
 def _shuffled(data: Dataset, bags: np.ndarray | None, rng: np.random.Generator) -> Target:
+    """The rows of one of `bags` keep a common label."""
     units = np.arange(data.n_rows) if bags is None else bags
     _, firsts, unit = np.unique(units, return_index=True, return_inverse=True)
     each = data.target.rows(firsts)

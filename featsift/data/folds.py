@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 from sklearn.model_selection import (
     RepeatedStratifiedKFold,
@@ -15,8 +16,9 @@ from sklearn.model_selection import (
     check_cv,
 )
 
+from featsift.data.copies import first_rows
 from featsift.data.dataset import Dataset
-from featsift.data.target import Fold
+from featsift.data.target import Fold, Target
 from featsift.errors import InputError
 
 _STRATIFIED = (StratifiedKFold, StratifiedGroupKFold, StratifiedShuffleSplit, RepeatedStratifiedKFold)
@@ -25,13 +27,19 @@ _PANEL_PARTS = 3  # a panel's fold tests one in this many of the groups that spa
 _LEAST_TRAINED_SHARE = 0.25  # of the earlier rows
 
 
+def is_count(cv: Any) -> bool:
+    """Whether `cv` leaves the choice of rows to us."""
+    return cv is None or isinstance(cv, Integral)
+
+
 def make_folds(
     cv: Any, data: Dataset, seed: int, shuffle: bool = False, *, nested: bool = False
 ) -> list[Fold]:
     """Split once, so that every subset is scored on the same rows.
 
     A number gives scikit-learn's folds (stratified by class or event), whole groups if there are groups, and
-    forward-in-time folds if there is a time. `shuffle` applies to a number only.
+    forward-in-time folds if there is a time. It keeps the table's `copies` together.
+    `shuffle` applies to a number only.
     `nested`: each fold's training rows will be split in turn, so they need several times.
     """
     cv = 5 if cv is None else cv
@@ -40,9 +48,18 @@ def make_folds(
             raise InputError(f"cv is {cv}, but cross-validation needs at least 2 folds.")
         if data.time is not None:
             folds = _time_folds(int(cv), data, seed, nested)
+        elif data.copies is not None and data.groups is None:
+            folds = _folds_of_copies(int(cv), data.target, data.copies, seed, shuffle)
         else:
             groups = None if data.groups is None else data.group_codes
             folds = data.target.folds(int(cv), groups, seed if shuffle else None)
+        if data.copies is not None and data.groups is not None:  # the groups may be too few to be linked
+            folds = [without_tested_copies(fold, data.copies) for fold in folds]
+            if not all(len(train) for train, _ in folds):
+                raise InputError(
+                    "Every row of the other groups is a copy of one in a tested group, so none is left to train "
+                    "on. Drop the copies, or leave out the groups."
+                )
     else:
         folds = _splitter_folds(cv, data, seed)
     rows = np.arange(data.n_rows)
@@ -53,6 +70,29 @@ def make_folds(
     if not folds or any(len(train) == 0 or len(test) == 0 for train, test in folds):
         raise InputError("cv gave no folds, or an empty one. Pass a number, a splitter or a list of splits.")
     return folds
+
+
+def _folds_of_copies(count: int, target: Target, copies: np.ndarray, seed: int, shuffle: bool) -> list[Fold]:
+    """The distinct rows are folded, and their copies follow. StratifiedGroupKFold is slow with so many groups."""
+    distinct, place = target.rows(first_rows(copies)), pd.factorize(copies)[0]
+    # A sorted table that is appended to itself no longer looks sorted.
+    shuffle = shuffle or any(_differs_by_run(values, count) for values in distinct.sortable())
+    try:
+        folds = distinct.folds(count, None, seed if shuffle else None)
+    except InputError as error:
+        raise InputError(f"Copies of a row count once. {error}") from None
+    return [
+        (np.flatnonzero(np.isin(place, train)), np.flatnonzero(np.isin(place, test))) for train, test in folds
+    ]
+
+
+def parts_copies(folds: list[Fold], copies: np.ndarray | None) -> bool:
+    return copies is not None and any(np.isin(copies[test], copies[train]).any() for train, test in folds)
+
+
+def without_tested_copies(fold: Fold, copies: np.ndarray) -> Fold:
+    train, test = fold
+    return train[~np.isin(copies[train], copies[test])], test
 
 
 def _splitter_folds(cv: Any, data: Dataset, seed: int) -> list[Fold]:
@@ -97,7 +137,7 @@ def forward_folds(data: Dataset, periods: list[tuple[np.ndarray, np.ndarray]], s
     The later rows are tested, and their groups' earlier rows are left out. If that leaves some fold next to
     nothing to train on, the table is a panel, and each fold tests only some groups.
     """
-    groups = data.group_codes
+    groups = data.group_codes  # copies share their time, so they add nothing unless they link groups
     masks = [(past & ~np.isin(groups, groups[future]), future) for past, future in periods]
     kept = min(train.sum() / past.sum() for (train, _), (past, _) in zip(masks, periods, strict=True))
     if kept < _LEAST_TRAINED_SHARE:

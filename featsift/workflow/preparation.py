@@ -2,16 +2,17 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.utils import get_tags
 
+from featsift.data.copies import first_rows, with_copies
 from featsift.data.dataset import Dataset
-from featsift.data.folds import folds_among, make_folds
-from featsift.data.sampling import weighted_rows
+from featsift.data.folds import folds_among, is_count, make_folds, parts_copies
+from featsift.data.sampling import topped_up, weighted_rows
 from featsift.data.target import TASKS, Fold, NoTarget
 from featsift.engine.stages.fitted import changes_rows
 from featsift.engine.stages.fitting import stage_name
@@ -55,19 +56,27 @@ def _asks_only_for_scores(strategy: Strategy) -> bool:
     )
 
 
-def sampled(data: Dataset, validation: CrossValidation, max_rows: int) -> tuple[Dataset, CrossValidation]:
+class Sample(NamedTuple):
+    data: Dataset
+    validation: CrossValidation
+    rows: np.ndarray  # in the table
+    topped_up: bool = False  # whether a random draw had too few of some class
+
+
+def sampled(data: Dataset, validation: CrossValidation, max_rows: int) -> Sample:
     """The sample keeps the table's folds, so that groups, time and a user's splits hold."""
     takes_weights = takes_weighted_sample(validation.estimator)
     # Without weights, nothing could restore the share of a rare class that the sample had favoured.
     drawn = data if takes_weights else replace(data, target=NoTarget(np.zeros(data.n_rows)))
-    rows, weights = weighted_rows(drawn, np.arange(data.n_rows), max_rows, validation.seed)
+    first, weights = weighted_rows(drawn, np.arange(data.n_rows), max_rows, validation.seed)
+    rows = first if takes_weights else topped_up(data, first, validation.folds, validation.seed)
     folds = folds_among(validation.folds, rows)
-    sample = replace(data.rows(rows), weights=weights)
+    sample = replace(data.rows(rows), weights=weights) if takes_weights else data.rows(rows)
     if data.strata.any():
         folds = [fold for fold in folds if all(sample.target.rows(side).varies for side in fold)]
     if not folds:
         raise InputError(f"max_rows is {max_rows}, too few for any fold to be fitted and tested. Raise it.")
-    return sample, replace(validation, folds=folds)
+    return Sample(sample, replace(validation, folds=folds), rows, not np.array_equal(rows, first))
 
 
 class Preparation:
@@ -107,11 +116,13 @@ class Preparation:
         # Stages may make more columns than there are, so sizes are checked against what they leave.
         self.space = self._space(names, config.include, sorted(excluded), sized=config.stages is None)
         self.forced = {names[column] for column in self.space.forced.items}
+        if not (parent or any(map(changes_rows, leaves(config.stages)))):  # an outer fold has the table's
+            self.table = data = with_copies(data, self.allowed)
         folds = self._folds(data)
         self.estimator, self.model_reason = self._model(folds)
         self.validation = self._validation(data, folds)
         self._make_plan()
-        self.sample, self.sample_validation = self._sample()
+        self.sample, self.sample_validation, self._sample_rows, self._topped_up = self._sample()
         if config.stages is None:
             check_missing_values(self.estimator, data, self.allowed)
         if self.plan.stages is None:
@@ -148,8 +159,30 @@ class Preparation:
             warnings.warn(f"Left out {listing(empty)}, in which every value is missing.", stacklevel=2)
         return set(empty)
 
+    @property
+    def _folds_keep_copies(self) -> bool:
+        """A named strategy's scores are those of scikit-learn's `cross_val_score`, whatever the rows."""
+        return self.config.strategy == "auto" and is_count(self.config.cv)
+
+    @property
+    def _n_copies(self) -> int:
+        copies = self.table.copies
+        return 0 if copies is None else len(copies) - len(first_rows(copies))
+
+    @property
+    def copy_notes(self) -> list[str]:
+        if self.table.copies is None:
+            return []
+        found = f"{self._n_copies:,} of the {self.table.n_rows:,} rows are copies of others"
+        if not parts_copies(self.validation.folds, self.table.copies):
+            return [f"{found}. Each stays in one fold with its original."]
+        return [
+            f"{found}, and the search's folds part them, so its score is too good. Drop them, or use the "
+            "strategy auto with a number as cv."
+        ]
+
     def _folds(self, data: Dataset) -> list[Fold]:
-        config = self.config
+        config, data = self.config, data if self._folds_keep_copies else replace(data, copies=None)
         return make_folds(config.cv, data, config.random_state, self.shuffles)
 
     def _model(self, folds: list[Fold]) -> tuple[Any, str | None]:
@@ -159,6 +192,8 @@ class Preparation:
             return estimator, None
         if self._earlier and self._earlier.get("model"):
             return ModelChoice(*self._earlier["model"])
+        if self.table.copies is not None and is_count(config.cv) and not self._folds_keep_copies:
+            folds = make_folds(config.cv, self.table, config.random_state, self.shuffles)
         return choose_model(self.table, folds, self.allowed, config.random_state)
 
     def _validation(self, data: Dataset, folds: list[Fold]) -> CrossValidation:
@@ -189,7 +224,7 @@ class Preparation:
         strategy, stages = with_defaults(plan.strategy, plan.stages, self._defaults)
         self.plan = replace(plan, strategy=strategy, stages=stages)
 
-    def _sample(self) -> tuple[Dataset, CrossValidation]:
+    def _sample(self) -> Sample:
         """What the stages and the search see."""
         most, merges = (
             self.config.max_rows or self.plan.max_rows,
@@ -200,7 +235,7 @@ class Preparation:
                 "max_rows would break up the bags that a stage merges. Leave one of the two out."
             )
         if merges or not most or most >= self.table.n_rows:
-            return self.table, self.validation
+            return Sample(self.table, self.validation, np.arange(self.table.n_rows))
         return sampled(self.table, self.validation, most)
 
     def _check_strategy(self, space: SearchSpace, data: Dataset) -> None:
@@ -252,6 +287,7 @@ class Preparation:
         """What a later release needs to know this run again, to resume it as it began, or to load it."""
         defaults = describe(present_defaults(self.plan.strategy, self.plan.stages))
         method = {"plan": self._described_plan, "revision": self.plan.strategy.revision}
+        method |= {"topped_up": self._topped_up, "copies": self._n_copies}
         return {
             "data": fingerprint(self.table),
             "settings": settings_of(self.config, self.validation.folds, self._defaults),
