@@ -124,9 +124,7 @@ class FoldResults:
             overlap *= len(self.splits) / len(own.parts)
         tested = np.zeros(self.data.n_rows, dtype=bool)
         tested[np.concatenate([split.fold[1] for split in self.splits])] = True
-        n_units = (
-            int(tested.sum()) if self.data.groups is None else len(set(self.data.groups[tested].tolist()))
-        )
+        n_units = len(np.unique(self.data.group_codes[tested]))
         scoring, least = scoring_name(self.validation, self.data), self._least_half_width(overlap)
         interval = score_interval(own, overlap, scoring, n_units, least)
         others = {model: one for model in _BASELINES if (one := self.estimate(model))}

@@ -58,7 +58,7 @@ def scored(
 def blocks_of(metric: Callable[[np.ndarray], float], data: Dataset, rows: np.ndarray) -> list[float]:
     """`metric` takes positions among `rows`. Every model gets the same blocks."""
     try:
-        return block_values(metric, rows if data.groups is None else data.groups[rows], data.strata[rows])
+        return block_values(metric, data.group_codes[rows], data.strata[rows])
     except ValueError:  # the metric is not defined on some block
         return []
 

@@ -289,7 +289,7 @@ class Run(Preparation):
         config, staged = self.config, self._run_stages(deadline)
         job, session, baseline = staged.job, self.session(deadline, config.max_evals), None
         notes = [*self.known.get("notes", ()), *weight_notes(self.validation, self.table), *staged.notes]
-        notes += scoring_notes(self.validation, self.table)
+        notes += [*scoring_notes(self.validation, self.table), *self.copy_notes]
         if config.racing and job.scorer.compiled is not None:
             notes.append("Racing was not needed: the compiled scorer is faster than its trials would be.")
         strategy = self.plan.strategy if staged.shortlist is None else None

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from featsift.data.copies import without_copies
 from featsift.data.dataset import Dataset
 from featsift.data.design import standardised
 from featsift.data.encoding import Encoding
@@ -28,7 +29,7 @@ def table_of(context: WorkContext, seed: int) -> StandardisedTable:
 
 
 def make_table(data: Dataset, space: SearchSpace, seed: int) -> StandardisedTable:
-    data = data.without_weightless_rows()
+    data = without_copies(data.without_weightless_rows())  # a copy is no further evidence
     most = int(np.clip(MOST_CELLS // len(space.units.items), FEWEST_ROWS, MOST_ROWS))
     sampled = data.n_rows > most
     if sampled:

@@ -70,7 +70,7 @@ def make_reward_data(
         targets -= np.median(targets, axis=0)  # votes are kept in float32
     units = space.units.expand(encoding.spans)
     strata = members_of(data.strata[pool])
-    group_of = np.arange(len(pool)) if data.groups is None else codes_of(data.groups[pool])
+    group_of = np.arange(len(pool)) if data.units is None else codes_of(data.group_codes[pool])
     groups = members_of(group_of)
     return RewardData(
         matrix,
