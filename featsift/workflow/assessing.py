@@ -172,7 +172,8 @@ class Assessment(ABC):
     ) -> Tested:
         features, staged = run.features_of(model)
         validation = replace(run.validation, folds=[split.fold], pooled=False)
-        stages = run.selection.staged if staged else None
+        training = run.training._replace(rows=split.fold[0][run.training.rows]) if staged else None
+        stages = partial(run.selection.staged, training=training) if training else None
         task = FitAndTest(self._shared, split.target, validation, features, stages, needs)
         ship = (validation.estimator, validation.scoring, *leaves(run.plan.stages))
         return run.session(deadline).run(task, "a held-out score", ship)[0]

@@ -14,6 +14,7 @@ from featsift.data.dataset import Dataset
 from featsift.data.folds import folds_among, is_count, make_folds, parts_copies
 from featsift.data.sampling import topped_up, weighted_rows
 from featsift.data.target import TASKS, Fold, NoTarget
+from featsift.engine.stages.cross_fitting import cross_fits
 from featsift.engine.stages.fitted import changes_rows
 from featsift.engine.stages.fitting import stage_name
 from featsift.engine.stages.runner import leaves
@@ -36,6 +37,7 @@ from featsift.workflow.auto.planner import make_plan
 from featsift.workflow.config import SearchConfig
 from featsift.workflow.identity import Defaults, describe, present_defaults, settings_of, with_defaults
 from featsift.workflow.preflight import check_staged_columns
+from featsift.workflow.selection import Training
 from featsift.workflow.validation import check_missing_values, make_validation
 
 _SECONDS_A_PAIR = 1e-9  # of a training and a test row, in k-NN on a few columns
@@ -136,6 +138,10 @@ class Preparation:
     def inputs(self) -> np.ndarray:
         """The columns that go on from the table. Without stages, the search space hides the others."""
         return np.arange(self.table.n_features) if self.plan.stages is None else self.allowed
+
+    @property
+    def training(self) -> Training:
+        return Training(self.sample.columns(np.arange(0)), self._sample_rows)
 
     def _space(self, names: tuple[str, ...], include: Any, exclude: Any, sized: bool) -> SearchSpace:
         config, present = self.config, set(names)
@@ -288,6 +294,7 @@ class Preparation:
         defaults = describe(present_defaults(self.plan.strategy, self.plan.stages))
         method = {"plan": self._described_plan, "revision": self.plan.strategy.revision}
         method |= {"topped_up": self._topped_up, "copies": self._n_copies}
+        method |= {"cross_fitted": any(map(cross_fits, leaves(self.plan.stages)))}
         return {
             "data": fingerprint(self.table),
             "settings": settings_of(self.config, self.validation.folds, self._defaults),

@@ -1,6 +1,5 @@
 """Fitting one stage, on a worker."""
 
-import inspect
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +10,7 @@ from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.data.matrix import Matrix, as_matrix, take_rows
 from featsift.engine.backends.pool import Shared
+from featsift.engine.stages.cross_fitting import row_keywords
 from featsift.engine.stages.fitted import Keep, Map, changes_rows
 from featsift.errors import InputError, listing
 from featsift.models.adapters.estimators import fresh_copy
@@ -42,11 +42,7 @@ class FitStage:
             if hasattr(transformer, "fit_dataset"):
                 transformer.set_params(n_jobs=self.n_jobs).fit_dataset(data)
             else:
-                known = {"sample_weight": data.weights, "groups": data.groups}
-                taken = inspect.signature(transformer.fit).parameters
-                transformer.fit(
-                    data.X, data.y, **{k: v for k, v in known.items() if v is not None and k in taken}
-                )
+                transformer.fit(data.X, data.y, **row_keywords(transformer.fit, data))
             return (
                 self._kept(transformer)
                 if hasattr(transformer, "get_support")

@@ -15,6 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 from featsift.data.dataset import Dataset
 from featsift.engine.backends.pool import Local, Shared
 from featsift.engine.session import Session
+from featsift.engine.stages.cross_fitting import cross_fits
 from featsift.engine.stages.fitted import FittedStages, Join, Keep, Map, Step, changes_rows
 from featsift.engine.stages.fitting import FitStage, first_rows_of_bags, head_at, head_of, stage_name
 from featsift.engine.stages.storing import load_step, recall_step, store_step
@@ -195,7 +196,10 @@ class StageRunner:
         shared_step = (
             self._pool.share(step, ship=(step.transformer,)) if isinstance(step, Map) else Local(step)
         )
-        matrix = self._pool.derive(type(step).transform, shared_step, *(one.matrix for one in inputs))
+        given = [one.matrix for one in inputs]
+        if isinstance(step, Map) and cross_fits(step.transformer):
+            given.append(self._pool.share(inputs[0].data))
+        matrix = self._pool.derive(type(step).transform, shared_step, *given)
         if isinstance(step, Map):
             head = self._session.until(None).run(partial(head_at, matrix), f"the stage {name}")[0]
             seconds += time.perf_counter() - started
