@@ -225,7 +225,9 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
         other._adopt(self._selection, self._selection.result.with_size(n_features))
         if self._final_model and n_features != self._selection.result.size:
             run = self._run  # without the data, there is no model of another size
-            other._final_model = fit_final_model(run.table, run.validation, other._selection) if run else None
+            other._final_model = (
+                fit_final_model(run.table, run.validation, other._selection, run.training) if run else None
+            )
         return other
 
     def _places(self) -> dict[str, int]:
@@ -303,6 +305,15 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
     def transform(self, X: Any) -> Any:
         """The selected columns of `X`, after the fitted stages. A frame needs only the columns that are used."""
         return self._transform(X)
+
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """`fit`, then the selected columns. A stage such as TargetEncoder gives what its `fit_transform` does."""
+        run, selection = self.fit(X, y, **params)._run, self._selection
+        if run is None or not selection.stages.cross_fit:
+            return self.transform(X)
+        data = selection.staged(run.table, run.training)[0]
+        chosen = sorted(selection.result.chosen.features, key=self._places().__getitem__)
+        return take_columns(data.X, np.array([data.names.index(name) for name in chosen], dtype=np.int64))
 
     def _transform(self, X: Any) -> Any:
         """Unlike `transform`, never wrapped by `set_output`."""

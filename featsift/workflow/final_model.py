@@ -14,7 +14,7 @@ from featsift.models.adapters.fitting import SubsetFitter, by_rows, innermost
 from featsift.models.cross_validation import CrossValidation
 from featsift.store.folder import Folder
 from featsift.store.objects import load_object, save_object
-from featsift.workflow.selection import Selection
+from featsift.workflow.selection import Selection, Training
 
 _FILE, _INDEX = "model.skops", "model.json"
 
@@ -40,8 +40,10 @@ class FinalModel:
         return X
 
 
-def fit_final_model(table: Dataset, validation: CrossValidation, selection: Selection) -> FinalModel:
-    data = table if selection.stages.only_select else selection.staged(table)[0]
+def fit_final_model(
+    table: Dataset, validation: CrossValidation, selection: Selection, training: Training
+) -> FinalModel:
+    data = table if selection.stages.only_select else selection.staged(table, training)[0]
     return fit_on(data, validation, selection.result.chosen.features)
 
 

@@ -244,7 +244,7 @@ class Run(Preparation):
         self.observer.phase("Fitting the final model")
         threads = self.backend.booster_threads(1, self.table.n_rows)
         with BOOSTER_THREADS.offering(threads if has_one_booster(self.validation.estimator) else 1):
-            self.final_model = fit_final_model(self.table, self.validation, self.selection)
+            self.final_model = fit_final_model(self.table, self.validation, self.selection, self.training)
         if self.folder.durable and not store_final_model(self.folder, self.final_model):
             self._note(
                 "The final model cannot be stored, since skops cannot hold a part of it, such as a lambda."
@@ -353,7 +353,7 @@ class Run(Preparation):
         """The search's job, on all the table's columns if its stages only dropped some."""
         if selection.stages.only_select:
             return self._job(self.sample, self.space, self.sample_validation)
-        data = selection.staged(self.sample)[0]
+        data = selection.staged(self.sample, self.training._replace(rows=np.arange(self.sample.n_rows)))[0]
         return self._job(data, *self.after_stages(data))
 
     def features_of(self, model: str) -> tuple[list[str], bool]:
