@@ -11,15 +11,17 @@ import pandas as pd
 from sklearn.base import clone
 
 from featsift.api.display import HeldOut
-from featsift.api.preparing import plain_table, prepare_run
+from featsift.api.preparing import checked_run, plain_table, prepare_run, prepare_table
 from featsift.api.search import FeatureSearch
 from featsift.assessment.holdout import HeldOutRows, with_other_rows
 from featsift.assessment.splits import OuterFolds
 from featsift.data.dataset import Dataset, make_dataset
 from featsift.errors import InputError, listing
 from featsift.store.run_folder import RESULT
+from featsift.strategies.space import column_positions
 from featsift.workflow.assessing import Holdout, Nested
 from featsift.workflow.comparison import Comparison
+from featsift.workflow.run import Run
 
 
 def assess(
@@ -50,8 +52,9 @@ def assess(
         How many times to split; all but the first shuffle the rows.
     permutations : int, default=0
         How many times to repeat it all with shuffled labels, as a control.
-    holdout : (X, y) or (X, y, sample_weight), default=None
-        Instead of outer folds: search once, on all of `X`, and score the answer on these other rows.
+    holdout : (X, y), (X, y, sample_weight) or (X, y, sample_weight, groups), default=None
+        Instead of outer folds: search once, on `X`, and score the answer on these other rows. Rows of `X` that
+        share a group with them, or are copies of them, are not searched.
 
     Returns
     -------
@@ -67,15 +70,15 @@ def assess(
     >>> assess(search, *load_diabetes(return_X_y=True, as_frame=True)).frequencies
     {'bmi': 1.0, 's5': 1.0}
     """
-    run = prepare_run(_checked(search, "assess"), X, y, groups, sample_weight, time)
-    if run.restart_note:
-        warnings.warn(run.restart_note, stacklevel=2)
-    if holdout is not None:
+    run, rows = _prepared(_checked(search, "assess"), holdout, X, y, groups, sample_weight, time)
+    for note in filter(None, [run.restart_note, *(rows.notes if rows else ())]):
+        warnings.warn(note, stacklevel=2)
+    if rows:
         if repeats != 1 or permutations:
             raise InputError(
                 "repeats and permutations belong to outer folds, which holdout replaces. Drop one."
             )
-        assessment = Holdout(run, _held_out_rows(run.table, holdout), timed=False)
+        assessment = Holdout(run, rows, timed=False)
         with run.open():
             deadline = run.config.max_time and monotonic() + run.config.max_time
             held_out = run.select(deadline, assessment, explains=run.folder.durable).held_out
@@ -155,12 +158,27 @@ def _checked(search: Any, function: str) -> FeatureSearch:
     return search
 
 
-def _held_out_rows(data: Dataset, holdout: Any) -> HeldOutRows:
-    if not isinstance(holdout, tuple | list) or len(holdout) not in (2, 3):
-        raise InputError("holdout must be the held-out rows as (X, y), or (X, y, sample_weight).")
-    X, y, weights = (*holdout, None)[:3]
+def _prepared(
+    search: FeatureSearch, holdout: Any, X: Any, y: Any, groups: Any, weights: Any, time: Any
+) -> tuple[Run, HeldOutRows | None]:
+    """The held-out rows come first, since they decide which others are searched."""
+    config, data, set_aside = prepare_table(search, X, y, groups, weights, time, {})
+    left_out = [*column_positions(config.exclude, data.names, "exclude"), *map(data.names.index, set_aside)]
+    rows = None if holdout is None else _held_out_rows(data, holdout, left_out)
+    searched, notes = (rows.searched, rows.notes) if rows else (data, [])
+    stored = {} if searched is data else {"unsearched": data.n_rows - searched.n_rows}
+    return checked_run(config, searched, set_aside, stored=stored, notes=notes), rows
+
+
+def _held_out_rows(data: Dataset, holdout: Any, left_out: list[int]) -> HeldOutRows:
+    """`left_out` are the columns that are no features."""
+    if not isinstance(holdout, tuple | list) or len(holdout) not in (2, 3, 4):
+        raise InputError("holdout must be the held-out rows as (X, y), or (X, y, sample_weight, groups).")
+    X, y, weights, groups = (*holdout, None, None)[:4]
+    if groups is not None and data.groups is None:
+        raise InputError("holdout has groups, and X has none. Give those of X as groups.")
     try:
-        other = make_dataset(plain_table(X, data.names), y, task=data.task, weights=weights)
+        other = make_dataset(plain_table(X, data.names), y, task=data.task, groups=groups, weights=weights)
     except InputError as error:
         raise InputError(f"In holdout: {error}") from None
     if isinstance(data.X, pd.DataFrame) and isinstance(other.X, pd.DataFrame):
@@ -170,4 +188,7 @@ def _held_out_rows(data: Dataset, holdout: Any) -> HeldOutRows:
         other = other.columns(np.array([place[name] for name in data.names]))
     if other.n_features != data.n_features:
         raise InputError(f"holdout has {other.n_features} columns, and X {data.n_features}. Give the same.")
-    return with_other_rows(data, other.X, other.y, other.weights)
+    groups, columns = None if groups is None else pd.Series(other.groups), np.arange(data.n_features)
+    return with_other_rows(
+        data, other.X, other.y, other.weights, groups, columns=np.delete(columns, left_out)
+    )

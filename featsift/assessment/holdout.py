@@ -1,15 +1,17 @@
 """One set of rows that is kept from the search, to score its answer on."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
+from featsift.data.copies import with_copies
 from featsift.data.dataset import Dataset
-from featsift.data.folds import forward_folds
+from featsift.data.folds import forward_folds, without_tested_copies
+from featsift.data.groups import group_keys, in_groups
 from featsift.data.matrix import Matrix
 from featsift.data.target import Fold
+from featsift.engine.stages.fitted import stacked
 from featsift.errors import InputError
 from featsift.io.roles import holdout_start
 
@@ -57,16 +59,44 @@ def with_other_rows(
     weights: np.ndarray | None = None,
     groups: pd.Series | None = None,
     positions: np.ndarray | None = None,
+    columns: np.ndarray | None = None,
 ) -> HeldOutRows:
-    """`X` has the columns of `data`, in their order. `positions` are its rows' places in their file."""
+    """`X` has the columns of `data`, in their order. `positions` are its rows' places in their file.
+
+    Rows of a held-out group are not searched, nor are copies of a held-out row in `columns`, by default all.
+    """
     if data.weights is not None or weights is not None:
         weights = np.concatenate([data.weights_or_ones, np.ones(len(y)) if weights is None else weights])
     units = None if groups is None or data.groups is None else _followed_by(data.groups, groups)
-    whole = Dataset(_stacked(data.X, X), data.target.followed_by(y), data.names, units, weights)
+    whole = Dataset(stacked(data.X, X), data.target.followed_by(y), data.names, units, weights)
     positions = np.r_[np.arange(data.n_rows), np.arange(len(y)) if positions is None else positions]
-    return HeldOutRows(
-        data, whole, (np.arange(data.n_rows), np.arange(data.n_rows, whole.n_rows)), [], positions
-    )
+    is_held, notes = np.arange(whole.n_rows) >= data.n_rows, []
+    train, test = np.flatnonzero(~is_held), np.flatnonzero(is_held)
+    if data.groups is not None and groups is None:
+        notes.append(
+            "The held-out rows name no groups. If some are among those searched, the score is too good."
+        )
+    elif data.groups is not None:
+        kept = train[~in_groups(data.groups, group_keys(groups))]
+        train = _left(data, train, kept, "their group is among the held-out rows", notes)
+    columns = np.arange(data.n_features) if columns is None else columns
+    if (copies := with_copies(whole, columns, is_held).copies) is not None:
+        kept = without_tested_copies((train, test), copies)[0]
+        train = _left(data, train, kept, "they are copies of held-out rows", notes)
+    searched = data if len(train) == data.n_rows else data.rows(train)
+    return HeldOutRows(searched, whole, (train, test), notes, positions)
+
+
+def _left(data: Dataset, rows: np.ndarray, kept: np.ndarray, why: str, notes: list[str]) -> np.ndarray:
+    """`kept`, with a note of the other `rows`. Refused if nothing could be learnt from them."""
+    if count := len(rows) - len(kept):
+        if len(kept) < 2 or not data.target.rows(kept).varies:
+            raise InputError(
+                f"{count:,} of the table's {data.n_rows:,} rows cannot be searched, since {why}. That leaves "
+                "nothing to learn from. Hold out other rows, or use outer folds (--assess)."
+            )
+        notes.append(f"{count:,} row(s) were not searched, since {why}.")
+    return kept
 
 
 def _followed_by(searched: np.ndarray, held_out: pd.Series) -> np.ndarray:
@@ -74,14 +104,3 @@ def _followed_by(searched: np.ndarray, held_out: pd.Series) -> np.ndarray:
     first, codes = np.unique(searched, return_inverse=True)[1], pd.factorize(held_out)[0]
     alone = codes.max() + np.cumsum(codes < 0)
     return np.concatenate([first, first.max() + 1 + np.where(codes < 0, alone, codes)])
-
-
-def _stacked(upper: Any, lower: Any) -> Matrix:
-    if sparse.issparse(upper):
-        return sparse.vstack([upper, sparse.csc_matrix(lower)], "csc")
-    lower = lower.toarray() if sparse.issparse(lower) else lower
-    if isinstance(upper, np.ndarray):
-        return np.vstack([upper, lower])
-    whole = pd.concat([upper, pd.DataFrame(lower).set_axis(upper.columns, axis=1)], ignore_index=True)
-    levelled = [name for name, dtype in upper.dtypes.items() if dtype == "category"]
-    return whole.astype(dict.fromkeys(levelled, "category"))

@@ -11,6 +11,7 @@ from featsift.data.matrix import CELLS_AT_ONCE, Matrix
 
 _FEWEST_DISTINCT_ROWS = 20  # fewer are the cells of a design
 _LEAST_SHARE = 0.05  # of some stratum's distinct rows; fewer copies hardly move a score
+_TIMES_CHANCE = 3  # shuffling understates chance where columns depend on each other, as one-hot ones do
 _MOST_MIXED = 0.25  # of the repeated rows that would differ in their targets if those were shuffled
 
 
@@ -35,7 +36,7 @@ def with_copies(data: Dataset, columns: np.ndarray, sides: np.ndarray | int = 0)
     distinct = first_rows(_pairs(copies, strata))
     copied = np.bincount(strata[distinct], np.bincount(copies)[copies[distinct]] > 1)
     are_many = copied > 1 + _LEAST_SHARE * np.bincount(strata[distinct])
-    if not (are_many & (_surplus(copies, strata) > 2 * by_chance + 1)).any():
+    if not (are_many & (_surplus(copies, strata) > _TIMES_CHANCE * by_chance + 1)).any():
         return data
     # A common row with several outcomes, such as one of zeros, is chance even among copies.
     common = (mixed & (sizes * _FEWEST_DISTINCT_ROWS > data.n_rows))[alike]

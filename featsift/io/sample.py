@@ -11,11 +11,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from featsift.data.groups import in_groups
 from featsift.data.sampling import even_shares, has_rare_class, proportional_shares, with_every_stratum
 from featsift.data.target import infer_task
 from featsift.errors import InputError, listing
 from featsift.io.column_types import type_column
 from featsift.io.limits import check_shape
+from featsift.io.names import Names
 from featsift.io.pieces import Batch, Pieces
 from featsift.io.roles import event_column, holdout_start, time_values
 from featsift.io.source import TableSource
@@ -38,6 +40,7 @@ class RowFilter:
     roles: tuple[str, ...]  # the names of the target, event, group, weight and time
     start: str | None = None
     later: bool = False
+    held_groups: frozenset[str] = frozenset()  # by their `group_keys`; their rows are not kept either
 
     @classmethod
     def of(cls, pieces: Pieces, start: str | None = None, later: bool = False) -> "RowFilter":
@@ -60,6 +63,9 @@ class RowFilter:
 
     def __call__(self, batch: Batch) -> Batch:
         batch = self.complete(batch)
+        if self.held_groups and len(batch.positions):
+            name = Names(self.roles, self.source.path).one(str(self.source.group), "--group")
+            batch = batch.where(~in_groups(_Strata(self.source, name, True).labels(batch), self.held_groups))
         if not self.start or not len(batch.positions):
             return batch
         raw = batch.read_column(self.source, self.roles[-1])
@@ -71,6 +77,11 @@ class RowFilter:
         return batch.where((times.astype(np.result_type(times, np.array(start))) >= start) == self.later)
 
     def none_left(self) -> InputError:
+        if self.held_groups:
+            return InputError(
+                f"No row of {self.source.path} can be searched, since each group is among the held-out rows. Hold "
+                "out other rows, or use outer folds (--assess)."
+            )
         if self.start:
             return InputError(f"--holdout-from {self.start} leaves no rows on one side. Give another time.")
         return InputError(
@@ -122,6 +133,8 @@ def load_sample(
     data, notes = table.data, [*pieces.notes, *table.notes]
     if n_incomplete:
         notes.append(f"Dropped {n_incomplete:,} row(s) without a value in one of {listing(wanted.roles)}.")
+    if wanted.held_groups and (count := pieces.n_rows - n_incomplete - sizes.sum()):
+        notes.append(f"{count:,} row(s) were not searched, since their group is among the held-out rows.")
     notes.append(
         f"The table does not fit in memory, so it was streamed: a sample of {data.n_rows:,} of "
         f"{sizes.sum():,} rows was searched, and every model was fitted on it."

@@ -151,7 +151,8 @@ def test_later_rows_are_all_scored_as_scikit_learn_would(frame, memory):
     "more", ["--include x0", "--group shop", "--stage pca:n_components=3 --exclude shop"]
 )
 def test_a_streamed_holdout_scores_as_one_in_memory(frame, memory, more):
-    make_frame(1, 300).assign(shop=frame.shop[500:800].to_numpy()).to_parquet("small.parquet")
+    own = {"007": "d", "=b": "e"} if "--group" in more else {}  # a held-out group is not searched
+    make_frame(1, 300).assign(shop=frame.shop[500:800].replace(own).to_numpy()).to_parquet("small.parquet")
     frame.loc[::97, "y"], frame.loc[5::97, "y"] = None, "NA"
     write_parts(frame, "held", 2, 900)
     line = f"{select(table='small.parquet')} {SEARCH} --holdout held {more}"
