@@ -29,6 +29,13 @@ _PRINT_SECONDS = 2.0
 def prepare_run(
     search: Any, X: Any, y: Any, groups: Any = None, weights: Any = None, time: Any = None, **params: Any
 ) -> Run:
+    return checked_run(*prepare_table(search, X, y, groups, weights, time, params))
+
+
+def prepare_table(
+    search: Any, X: Any, y: Any, groups: Any, weights: Any, time: Any, params: dict[str, Any]
+) -> tuple[SearchConfig, Dataset, dict[str, str]]:
+    """With the columns that are set aside."""
     config = SearchConfig(**search.get_params(deep=False))
     task = stated_task(config.estimator, config.scoring)
     genes = None
@@ -53,13 +60,17 @@ def prepare_run(
         warnings.warn(
             "The rows are ordered by the target, so each fold tests values that its training rows hardly cover. "
             "Shuffle the rows, pass cv=KFold(shuffle=True), or give time.",
-            stacklevel=3,
+            stacklevel=4,
         )
     set_aside: dict[str, str] = {}
     if is_named(config.estimator):
         data = replace(data, X=with_categories(data.X))
         set_aside = _unusable(config, data)
-    run = Run(config, data, set_aside=set_aside)
+    return config, data, set_aside
+
+
+def checked_run(config: SearchConfig, data: Dataset, set_aside: dict[str, str], **known: Any) -> Run:
+    run = Run(config, data, set_aside=set_aside, **known)
     keys = _key_columns(config)
     warn_of_leaks(data, [column for column in run.allowed.tolist() if data.names[column] not in keys])
     return run
@@ -87,7 +98,7 @@ def _unusable(config: SearchConfig, data: Dataset) -> dict[str, str]:
         }
     if set_aside:
         reasons = listing(f"{name}: {why}" for name, why in set_aside.items())
-        warnings.warn(f"Set aside {reasons}. Name a column in `include` to keep it.", stacklevel=4)
+        warnings.warn(f"Set aside {reasons}. Name a column in `include` to keep it.", stacklevel=5)
     return set_aside
 
 

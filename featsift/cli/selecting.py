@@ -8,7 +8,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from featsift.assessment.holdout import HeldOutRows
 from featsift.assessment.splits import OuterFolds
 from featsift.cli import started
 from featsift.cli.command import say
@@ -60,7 +59,8 @@ def _prepared(
 ) -> tuple[Run, Assessment | None]:
     table, config = prepare(request, where, path, loader)
     rows, model = loader.held_out(table, source_of(request), config.stages), request.model
-    searched, notes = (rows.searched, rows.notes) if isinstance(rows, HeldOutRows) else (table.data, [])
+    held = rows.roles if isinstance(rows, StreamedRows) else rows
+    searched, notes = (held.searched, held.notes) if held else (table.data, [])
     run = Run(
         config,
         searched,

@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from featsift.assessment.holdout import HeldOutRows, split_by_time, with_other_rows
+from featsift.data.groups import group_keys
 from featsift.data.matrix import take_rows
 from featsift.engine.stages.fitted import changes_rows
 from featsift.engine.stages.runner import leaves
 from featsift.errors import InputError
 from featsift.io.limits import TooLarge
 from featsift.io.names import Names
-from featsift.io.pieces import Executor, Pieces, open_pieces
-from featsift.io.readers.formats import is_parquet
+from featsift.io.pieces import Batch, Executor, Pieces, open_pieces
+from featsift.io.readers.formats import is_parquet, read
 from featsift.io.sample import RowFilter, default_size, load_sample
 from featsift.io.source import TableSource
-from featsift.io.table import Table, exact_names, load_features, load_groups, load_table
+from featsift.io.table import Reader, Table, exact_names, load_features, load_groups, load_table
 from featsift.models import MODELS
 from featsift.models.adapters.estimators import takes_weighted_sample
 from featsift.store.run_folder import RUN, RunFolder
@@ -58,10 +59,23 @@ class Loader:
             )
         self.pieces = pieces = open_pieces(source, exact_names(source), self.executor)
         self.size = size or config.max_rows or default_size(len(pieces.fields))
-        wanted = RowFilter.of(pieces, self.holdout_from)
+        wanted = replace(RowFilter.of(pieces, self.holdout_from), held_groups=self._held_groups(source))
         weighs = _takes_weights(model or "auto")
         table, self.n_rows = load_sample(pieces, wanted, self.size, config.random_state, weighs, keys)
         return table
+
+    def _held_groups(self, source: TableSource) -> frozenset[str]:
+        """Known before the sample is drawn, so that it is filled with rows that may be searched."""
+        if not (self.holdout and source.group):
+            return frozenset()
+        other = replace(source, path=self.holdout, group=None, time=None)
+        reader: Reader = read
+        if is_parquet(other):
+            pieces = open_pieces(other, [*exact_names(other), source.group], self.executor)
+            wanted, grouping = RowFilter.of(pieces), pieces.names.alike(source.group)[:1]
+            reader = Batch.joined(list(pieces.map(wanted, [*wanted.roles, *grouping]))).read
+        grouping = Names(reader(other, [source.group]).names, other.path).alike(source.group)
+        return group_keys(load_groups(other, grouping[0], reader) if grouping else [])
 
     def held_out(self, table: Table, source: TableSource, stages: Any) -> HeldOutRows | StreamedRows | None:
         """`table` is what `load` gave for `source`."""

@@ -282,5 +282,5 @@ def warn_of_leaks(data: Dataset, allowed: Sequence[int] | np.ndarray) -> None:
         warnings.warn(
             f"{listing(leaks)} alone predict(s) the target almost perfectly. If that is known only once the "
             "outcome is, leave it out with exclude.",
-            stacklevel=4,
+            stacklevel=5,
         )

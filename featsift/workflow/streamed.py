@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ class StreamedRows:
     wanted: RowFilter
     group: str | None = None
 
+    @cached_property
     def roles(self) -> HeldOutRows:
         """The searched and the held-out rows, without their features."""
         table, pieces, wanted = self.table, self.pieces, self.wanted
@@ -50,8 +51,11 @@ class StreamedRows:
         groups = load_groups(pieces.source, grouping[0], batch.read).iloc[rows] if grouping else None
         both = with_other_rows(nothing, np.empty((len(y), 0)), y, per_row.get("weights"), groups)
         times = np.concatenate([table.data.time, per_row["time"]]) if wanted.start else None
+        searched = table.data if both.searched is nothing else table.data.rows(both.fold[0])
         return both._replace(
-            data=replace(both.data, time=times), positions=np.r_[table.rows, batch.positions[rows]]
+            searched=searched,
+            data=replace(both.data, time=times),
+            positions=np.r_[table.rows, batch.positions[rows]],
         )
 
 
@@ -59,7 +63,7 @@ class StreamedHoldout(Holdout):
     """The models are fitted here, and predict where the pieces are read."""
 
     def __init__(self, run: Run, stream: StreamedRows) -> None:
-        rows = stream.roles()
+        rows = stream.roles
         super().__init__(run, rows)
         self._stream, self._held = stream, np.asarray(rows.positions)[rows.fold[1]]
 
@@ -79,7 +83,8 @@ class StreamedHoldout(Holdout):
     def _outputs(self, model: str, deadline: float | None) -> Iterator[Outputs]:
         run, held, wanted = self._run, self._held, self._stream.wanted
         features, staged = run.features_of(model)
-        fitted = fit_on(run.selection.staged(run.table)[0] if staged else run.table, run.validation, features)
+        data = run.selection.staged(run.table, run.training)[0] if staged else run.table
+        fitted = fit_on(data, run.validation, features)
         # A row of each class is all that the predictions need of the target.
         target = self._data.target.rows(np.unique(self._data.strata, return_index=True)[1])
         if not features:
