@@ -66,7 +66,7 @@ def for_named_models(data: Dataset, keys: Collection[str]) -> tuple[Dataset, Sch
                 X.isetitem(place, typed.values)
                 learnt[name] = typed.with_levels()
     if note := respelling_note({name: column.respelt for name, column in learnt.items()}):
-        warnings.warn(f"{note} To keep them apart, give the column the dtype category.", stacklevel=4)
+        warnings.warn(f"{note} To keep them apart, give the column the dtype category.", stacklevel=5)
     schema = schema_of(data := replace(data, X=X), keys)
     return data, schema.model_copy(update={"columns": schema.columns | learnt})
 

@@ -248,7 +248,7 @@ class Run(Preparation):
         self.observer.phase("Fitting the final model")
         threads = self.backend.booster_threads(1, self.table.n_rows)
         with BOOSTER_THREADS.offering(threads if has_one_booster(self.validation.estimator) else 1):
-            self.final_model = fit_final_model(self.table, self.validation, self.selection)
+            self.final_model = fit_final_model(self.table, self.validation, self.selection, self.training)
         if self.folder.durable and not store_final_model(self.folder, self.final_model):
             self._note(
                 "The final model cannot be stored, since skops cannot hold a part of it, such as a lambda."
@@ -293,7 +293,7 @@ class Run(Preparation):
         config, staged = self.config, self._run_stages(deadline)
         job, session, baseline = staged.job, self.session(deadline, config.max_evals), None
         notes = [*self.known.get("notes", ()), *weight_notes(self.validation, self.table), *staged.notes]
-        notes += scoring_notes(self.validation, self.table)
+        notes += [*scoring_notes(self.validation, self.table), *self.copy_notes]
         if config.racing and job.scorer.compiled is not None:
             notes.append("Racing was not needed: the compiled scorer is faster than its trials would be.")
         strategy = self.plan.strategy if staged.shortlist is None else None
@@ -357,7 +357,7 @@ class Run(Preparation):
         """The search's job, on all the table's columns if its stages only dropped some."""
         if selection.stages.only_select:
             return self._job(self.sample, self.space, self.sample_validation)
-        data = selection.staged(self.sample)[0]
+        data = selection.staged(self.sample, self.training._replace(rows=np.arange(self.sample.n_rows)))[0]
         return self._job(data, *self.after_stages(data))
 
     def features_of(self, model: str) -> tuple[list[str], bool]:
