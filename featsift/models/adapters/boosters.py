@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial, update_wrapper
 from importlib import import_module
 from inspect import signature
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, get_tags
@@ -26,6 +27,7 @@ from featsift.models.adapters.estimators import (
     is_a,
     rebuilt,
 )
+from featsift.models.adapters.levels import codes_among, levels_of
 from featsift.native_threads import BOOSTER_THREADS
 
 _NO_THREADS: dict[str, Any] = dict.fromkeys(THREAD_SETTINGS)
@@ -52,7 +54,7 @@ _STOPPING = {
     "xgboost": ("early_stopping_rounds",),
     "catboost": ("early_stopping_rounds", "od_wait", "od_pval", "od_type", "use_best_model"),
 }
-_OTHER_PREDICTIONS = ("predict_proba", "predict_log_proba", "decision_function")
+_OTHER_PREDICTIONS = ("predict_proba", "predict_log_proba", "decision_function", "apply")
 
 
 class Rows(NamedTuple):
@@ -65,36 +67,52 @@ class FittedBooster:
     """A library's model that takes the user's columns and gives the user's labels. Other attributes are its own."""
 
     booster: Any
+    # A stored model that lacks one of these was fitted without what it says.
+    _coded: tuple[int, ...] = ()  # the categorical columns that the library sees as 0, 1, 2 and so on
+    _is_sparse: bool | None = (
+        None  # whether it was fitted on a sparse matrix, where that decides what a zero is
+    )
 
-    def __init__(self, library: str, X: Any, labels: np.ndarray | None) -> None:
+    def __init__(self, library: str, X: Any, labels: np.ndarray | None, texts: Collection[int] = ()) -> None:
+        """`texts` are the columns whose words the library reads."""
         self._library, self._labels = library, labels
         self._columns = X.columns.tolist() if isinstance(X, pd.DataFrame) else None
         names, refused = map(str, getattr(X, "columns", ())), _REFUSED_IN_NAMES.get(library)
         self._renames = refused is not None and any(map(refused.search, names))
-        dtypes = enumerate(X.dtypes if isinstance(X, pd.DataFrame) else ())
-        # Plain lists, so that it can be stored without pickle: each column's levels, and whether they are ordered.
-        self.categories = {
-            place: (dtype.categories.tolist(), bool(dtype.ordered))
-            for place, dtype in dtypes
-            if isinstance(dtype, pd.CategoricalDtype)
-        }
+        self.categories = levels_of(X)
+        # Each library refuses or merges some kinds of level: XGBoost 3.2 even short words that are not ASCII.
+        self._coded = tuple(
+            place
+            for place, (levels, _) in self.categories.items()
+            if place not in texts and (library != "lightgbm" or not {*map(type, levels)} <= {str, int})
+        )
+        # XGBoost takes an absent entry of a sparse matrix for missing, and a stored zero for a number.
+        if library == "xgboost" and (sparse.issparse(X) or _has_zeros(X)):
+            self._is_sparse = sparse.issparse(X)
 
     @property
     def is_needed(self) -> bool:
-        # CatBoost predicts on every core unless each call says otherwise. XGBoost refuses a new category.
-        always = self._library == "catboost" or (self._library == "xgboost" and bool(self.categories))
-        return always or self._renames or self._labels is not None
+        translates = self._renames or self._coded or self._labels is not None or self._is_sparse is not None
+        # CatBoost predicts on every core unless each call says otherwise.
+        return bool(translates) or self._library == "catboost"
 
     def inputs(self, X: Any) -> Any:
         """`X` as the library's model sees it."""
+        if self._is_sparse:
+            return _without_zeros(X)
+        if self._is_sparse is False and sparse.issparse(X):
+            X = X.toarray() if self._columns is None else pd.DataFrame(X.toarray(), columns=self._columns)
         if self._columns is None or not isinstance(X, pd.DataFrame):
             return X
         X = (X if X.columns.tolist() == self._columns else X[self._columns]).copy(deep=False)
         for place, (levels, ordered) in self.categories.items():
-            column = X.iloc[:, place].astype("category")
-            if column.cat.categories.tolist() != levels:  # a new level is a missing value
-                column = column.cat.set_categories(levels, ordered)
-            X.isetitem(place, _as_text(column) if self._library == "catboost" else column)
+            codes = codes_among(X.iloc[:, place], levels)
+            shown = np.arange(len(levels)) if place in self._coded else levels
+            if self._library == "catboost":  # its levels are text, and never missing
+                words = np.array([*map(str, shown), ""], dtype=object)
+                X.isetitem(place, pd.Series(words[codes], index=X.index, dtype=object))
+            else:
+                X.isetitem(place, pd.Categorical.from_codes(codes, shown, ordered))
         return X.set_axis([f"x{place}" for place in range(X.shape[1])], axis=1) if self._renames else X
 
     def encoded(self, y: Any) -> Any:
@@ -144,10 +162,20 @@ class FittedBooster:
         return fresh_copy(self.booster)
 
 
-def _as_text(column: pd.Series) -> pd.Series:
-    """CatBoost's levels are text or whole numbers, and never missing."""
-    levels = np.array([*map(str, column.cat.categories), ""], dtype=object)
-    return pd.Series(levels[column.cat.codes.to_numpy()], index=column.index, dtype=object)
+def _has_zeros(X: Any) -> bool:
+    numbers = (
+        X.select_dtypes(["number", "bool"], "timedelta") if isinstance(X, pd.DataFrame) else np.asarray(X)
+    )
+    return bool((numbers == 0).any(axis=None))
+
+
+def _without_zeros(X: Any) -> sparse.csr_matrix:
+    if isinstance(X, pd.DataFrame):
+        X = X.to_numpy(np.float64, na_value=np.nan)
+    X = sparse.csr_matrix(X, copy=True)
+    X.sum_duplicates()
+    X.eliminate_zeros()
+    return X
 
 
 def fit_booster(model: Any, train: Rows, held: Rows | None, seen: Seen | None) -> Any:
@@ -163,14 +191,14 @@ def fit_booster(model: Any, train: Rows, held: Rows | None, seen: Seen | None) -
     if "callbacks" in params:  # they remember the last fit
         params["callbacks"] = copy.deepcopy(params["callbacks"])
     labels = _labels_to_encode(model, library, train.y, held is not None)
-    fitted = FittedBooster(library, train.X, labels)
     settings = model.get_params(deep=False) | changes
+    texts = {*(settings.get("text_features") or ()), *(params.get("text_features") or ())}
+    fitted = FittedBooster(library, train.X, labels, texts)
     if library == "lightgbm":
         changes |= _for_lightgbm(settings, params, fitted.categories, labels) | _lightgbm_threads(settings)
     elif library == "catboost":
         listed = [*(settings.get("cat_features") or ()), *(params.pop("cat_features", None) or ())]
-        taken = [*(settings.get("text_features") or ()), *(params.get("text_features") or ())]
-        changes["cat_features"] = sorted({*listed, *fitted.categories} - {*taken}) or None
+        changes["cat_features"] = sorted({*listed, *fitted.categories} - texts) or None
         changes["thread_count"] = BOOSTER_THREADS.count  # its manual: this does not affect the results
     fitted.booster = model = rebuilt(model, changes)
     if (changes.get("n_jobs") or 1) > 1:
@@ -200,6 +228,8 @@ def _for_lightgbm(
     if listed := [place for one in given if isinstance(one, list) for place in one]:
         unordered = [place for place, (_, ordered) in categories.items() if not ordered]
         params.setdefault("categorical_feature", sorted({*listed, *unordered}))
+    if settings.get("interaction_constraints") == [[]]:  # no column may be split on, but it reads "any may"
+        changes |= {"min_split_gain": np.finfo(np.float32).max.item(), "min_gain_to_split": None}
     if labels is not None and isinstance(weights := settings.get("class_weight"), dict):
         changes["class_weight"] = {code: weights.get(label, 1) for code, label in enumerate(labels.tolist())}
     return changes

@@ -94,9 +94,9 @@ def _in_a_file(value: Any, seen: Seen) -> Any:
     raise InputError("it counts the whole table's columns. Leave it out for the search")
 
 
-def _as_json(value: Any, seen: Seen) -> str | None:
-    groups = _groups(value, seen)
-    return groups and json.dumps(groups)  # type: ignore[return-value]
+def _only_groups(value: Any, seen: Seen) -> list[list[int]]:
+    """A booster also constrains the columns that no set lists, so the setting holds on a subset of only those."""
+    return _groups(value, seen) or [[]]
 
 
 _ZEROS, _ONES = partial(_each, neutral=0), partial(_each, neutral=1)
@@ -118,13 +118,13 @@ _OF_BOOSTERS: dict[str, dict[str, Rule]] = {
         **dict.fromkeys(["cegb_penalty_feature_lazy", "cegb_penalty_feature_coupled"], _ZEROS),
         **dict.fromkeys(["forcedsplits_filename", "forced_splits_filename", "forced_splits"], _in_a_file),
         **dict.fromkeys(["forced_splits_file", "fs", "forcedbins_filename"], _in_a_file),
-        "interaction_constraints": _groups,
+        "interaction_constraints": _only_groups,
         "max_bin_by_feature": partial(_each, neutral=255),
         "feature_name": _each,
     },
     "xgboost": {
         "monotone_constraints": lambda value, seen: tuple(_PADDED_ZEROS(value, seen)),
-        "interaction_constraints": _as_json,
+        "interaction_constraints": lambda value, seen: json.dumps(_only_groups(value, seen)),
         "feature_types": partial(_each, neutral="q"),
         "feature_weights": lambda value, seen: np.array(_ONES(value, seen), dtype=float),
     },
