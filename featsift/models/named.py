@@ -21,6 +21,7 @@ from featsift.data.encoding import numbers_of
 from featsift.data.matrix import Matrix
 from featsift.data.prepare import Prepare
 from featsift.errors import InputError
+from featsift.models.adapters.levels import OnCodes
 from featsift.models.cox import Cox
 from featsift.models.pls import TunedPLS
 
@@ -83,7 +84,7 @@ svm = _named(SVC, lambda: TransformedTargetRegressor(SVR(), transformer=Standard
 pls = _named(TunedPLS)
 cox = _named(Cox)
 forest = _lazy("sklearn.ensemble", "RandomForest", partial(Prepare, scale=False))
-boosting = _lazy("sklearn.ensemble", "HistGradientBoosting", partial(FunctionTransformer, _for_boosting))
+boosting = _lazy("sklearn.ensemble", "HistGradientBoosting", partial(OnCodes, _for_boosting))
 lightgbm = _lazy("lightgbm", "LGBM", _NATIVE, verbose=-1, importance_type="gain")
 xgboost = _lazy("xgboost", "XGB", _NATIVE, enable_categorical=True)
 # CatBoost's own default of 1,000 trees is ten times the others'.
