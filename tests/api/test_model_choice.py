@@ -81,3 +81,33 @@ def test_a_named_library_takes_categories_missing_values_and_dates_quietly(
     assert search.predict(pd.DataFrame({"kind": ["v", "u", "new"]}))[:2].tolist() == ["yes", "no"]
     assert capfd.readouterr() == ("", "")
     assert list(tmp_path.iterdir()) == []
+
+
+def band_and(**columns):
+    """Its class is a narrow band of a heavy tail, which only trees can find."""
+    X = pd.DataFrame(np.exp(3 * noise(1000, 2)), columns=["a", "b"])
+    return X.assign(**columns), (X.a > 0.2) & (X.a < 3) & (X.b > 0.3)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Categorical(np.arange(1000) % 100),
+        pd.Categorical(np.arange(1000) % 300),
+        [1.0, 2.0] + [np.nan] * 998,
+    ],
+    ids=["100 levels", "300 levels", "nearly empty"],
+)
+@pytest.mark.filterwarnings("error")
+def test_a_useless_column_does_not_put_boosting_out_of_the_trial(column):
+    assert model_for(*band_and(useless=column), cv=2) == "boosting"
+
+
+def test_a_model_that_fails_in_the_trial_is_told_of_and_not_chosen(monkeypatch):
+    monkeypatch.setattr("featsift.workflow.auto.model_choice._QUICK_BOOSTING", {"max_iter": 0})
+    monkeypatch.setattr("featsift.workflow.auto.model_choice._MOST_NEIGHBOUR_ROWS", 0)
+    X = noise(1000, 3)
+    with pytest.warns(UserWarning, match="boosting failed in the trial.*max_iter"):
+        run = prepare_run(FeatureSearch(cv=2), X, X[:, 0] * X[:, 1] > 0)
+    assert run.estimator == "logistic"
+    assert "boosting failed" in run.model_reason
