@@ -15,6 +15,7 @@ from featsift.store.result import Result
 
 # The models that are tested, by what they are given: the selected features, none, the included ones, all.
 OWN, FEATURELESS, FORCED, ALL = "score", "featureless", "forced", "baseline"
+BASELINES = {ALL: "all features", FORCED: "the included features alone", FEATURELESS: "no features"}
 _SCORES_FILE, _OUTPUTS_FILE = "held-out.json", "held-out.parquet"
 PARQUET, CSV = "predictions.parquet", "predictions.csv"
 _MOST_CSV_LINES = 100_000  # more would take seconds of a time limit

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from featsift.assessment.curves import curves_of
-from featsift.assessment.fold_result import ALL, FEATURELESS, FORCED, OWN, FoldResult
+from featsift.assessment.fold_result import BASELINES, OWN, FoldResult
 from featsift.assessment.periods import layout_of, period_numbers, period_of
 from featsift.assessment.splits import Split
 from featsift.assessment.testing import blocks_of
@@ -22,7 +22,6 @@ from featsift.scorers.recorded import joined
 from featsift.stats.intervals import Estimate, difference_interval, least_half_width, score_interval
 from featsift.store.result import Difference, HeldOut, Period
 
-_BASELINES = {ALL: "all features", FORCED: "the included features alone", FEATURELESS: "no features"}
 _MOST_PERIODS = 12
 _MOST_RESAMPLED_ROWS = 20_000
 _FEWEST_ROWS_A_PERIOD = 30
@@ -89,7 +88,7 @@ class FoldResults:
         included, counts = set(results[0].included), Counter(name for one in results for name in one.selected)
         # Included features are in every subset, and would make any search look stable.
         chosen = [[name for name in result.selected if name not in included] for result in results]
-        late = [what for model, what in _BASELINES.items() if any(model in result.late for result in results)]
+        late = [what for model, what in BASELINES.items() if any(model in result.late for result in results)]
         cut = [*cut, *(f"the score with {what}" for what in late)]
         design = layout_of(self.data, [split.fold for split in self.splits])
         return HeldOut(
@@ -129,7 +128,7 @@ class FoldResults:
         )
         scoring, least = scoring_name(self.validation, self.data), self._least_half_width(overlap)
         interval = score_interval(own, overlap, scoring, n_units, least)
-        others = {model: one for model in _BASELINES if (one := self.estimate(model))}
+        others = {model: one for model in BASELINES if (one := self.estimate(model))}
         return {
             "interval": interval,
             "widened": interval != score_interval(own, overlap, scoring, n_units),
@@ -139,7 +138,7 @@ class FoldResults:
                 )
                 for model, one in others.items()
             },
-            **{f"{model}_score": others[model].score if model in others else None for model in _BASELINES},
+            **{f"{model}_score": others[model].score if model in others else None for model in BASELINES},
         }
 
     def _least_half_width(self, overlap: float) -> float:
