@@ -1,7 +1,11 @@
 """The models that can be asked for by name. Listing them imports none."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from featsift.errors import InputError
 from featsift.registry import Entry, Registry
 
 if TYPE_CHECKING:
@@ -40,4 +44,23 @@ ONLY_TASK = {
 
 def named_model(name: str, target: "Target") -> Any:
     """An unfitted Pipeline: the classifier of that name or the regressor, as the target needs."""
-    return MODELS.create(name, classes=target.estimator_type == "classifier")
+    with explaining_libraries():
+        return MODELS.create(name, classes=target.estimator_type == "classifier")
+
+
+@contextmanager
+def explaining_libraries() -> Iterator[None]:
+    """Around an import. The wheels of LightGBM and XGBoost may need the system's OpenMP library."""
+    try:
+        yield
+    except (OSError, ValueError) as error:  # XGBoost raises a ValueError of its own
+        if not (
+            found := re.search(
+                r"libg?omp\.(?:so[.\d]*\d|so|dylib)", str(error).rpartition("Error message")[2]
+            )
+        ):
+            raise
+        raise InputError(
+            f"The model needs the system's OpenMP library, {found[0]}, which is missing. Install it: apt install "
+            "libgomp1, dnf install libgomp, or brew install libomp."
+        ) from None

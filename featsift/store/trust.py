@@ -1,6 +1,5 @@
 """What a run folder may have us import and build, unless the user trusts it. It may come from anyone."""
 
-import inspect
 import sys
 import sysconfig
 from importlib.util import find_spec
@@ -9,21 +8,14 @@ from pkgutil import resolve_name
 from typing import Any
 
 from featsift.errors import InputError
+from featsift.models import explaining_libraries
+from featsift.store.stored_types import STORED_TYPES
 
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-# Where fitted models keep their state: the modules whose classes are known, and those whose functions are too.
-_OURS = ("featsift.data.", "featsift.models.", "featsift.rankers.", "featsift.reducers.")
-_CLASS_HOMES = (
-    *_OURS,
-    *("sklearn.", "imblearn.", "sksurv.", "lightgbm.", "xgboost.", "catboost.", "_loss.", "pandas."),
-    *("numpy.dtype", "numpy.random.", "scipy.sparse.", "scipy.spatial.", "scipy.interpolate."),
-)
-_FUNCTION_HOMES = (*_OURS, "sklearn.feature_selection.", "sklearn.metrics.", "sklearn.utils.validation.")
-_PLAIN = {
-    *(f"builtins.{name}" for name in ("bytearray", "bytes", "complex", "frozenset", "object", "range")),
-    *("collections.OrderedDict", "collections.defaultdict", "datetime.date", "datetime.datetime"),
-    "functools.partial",
-}
+
+
+class NotImportable(InputError):
+    """What the folder names is not installed, or not in this version."""
 
 
 def is_within(path: str | Path, folder: Path) -> bool:
@@ -39,17 +31,12 @@ def check_object(spec: str, folder: Path) -> None:
 
 def check_stored_type(name: str, folder: Path) -> None:
     """For a class or function that a skops file names."""
-    if name in _PLAIN:
+    if name in STORED_TYPES:
         return
     found = _imported(":".join(name.rsplit(".", 1)), folder)
-    home = getattr(inspect.getmodule(found), "__name__", "")
-    is_class = isinstance(found, type)
-    place = f"{home}." if name.startswith("featsift.") else name  # ours may have moved since
-    known = place.startswith(_CLASS_HOMES if is_class else _FUNCTION_HOMES)
-    # A name may lead to what its module only imports; and pandas' classes for files open them.
-    known &= home.partition(".")[0] in (name.partition(".")[0], "")
-    known &= not (name.startswith("pandas.") and name.endswith(("Writer", "Reader", "Store", "File")))
-    if not (known or (is_class and _is_estimator(found)) or _is_users_own(found)):
+    home = f"{getattr(found, '__module__', '')}.{getattr(found, '__qualname__', '')}"
+    has_moved = name.startswith("featsift.") and home.startswith("featsift.") and home in STORED_TYPES
+    if not (has_moved or (isinstance(found, type) and _is_estimator(found)) or _is_users_own(found)):
         raise _refusal(name, folder, "is no estimator, no type that featsift knows, and not your own")
 
 
@@ -63,11 +50,12 @@ def _imported(spec: str, folder: Path) -> Any:
         places = [found.origin, *(found.submodule_search_locations or ())] if found else []
         if any(place and is_within(place, folder) for place in places):
             raise _refusal(spec, folder, "lies inside the folder")
-        return resolve_name(spec)
+        with explaining_libraries():
+            return resolve_name(spec)
     except InputError:
         raise
     except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(
+        raise NotImportable(
             f"The run in {folder} needs {spec}, which cannot be imported ({error}). Run this where Python finds "
             "that module. One inside the run folder needs --trust."
         ) from None

@@ -5,17 +5,17 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from featsift.engine.outcome import Progress
+from featsift.store.objects import library_versions
 from featsift.store.result import Result
 from featsift.store.run_folder import RESULT, STATUS, RunFolder
 from featsift.version import __version__
 
 _STATUS_SECONDS = 1.0
-_MOST_WARNINGS = 5
-_LIBRARIES = ("numba", "numpy", "pandas", "pyarrow", "ray", "scikit-learn", "scipy")
+_MOST_WARNINGS = 5  # of other libraries; none of ours is left out
 
 
 class Record:
@@ -51,9 +51,7 @@ class Record:
         if not self.folder.durable:
             return result
         versions = {"featsift": __version__, "python": platform.python_version()}
-        result = result.model_copy(
-            update={"versions": versions | {name: version(name) for name in _LIBRARIES}}
-        )
+        result = result.model_copy(update={"versions": versions | library_versions()})
         self.folder.write(RESULT, result.model_dump(mode="json"))
         state = "running" if not last else "stopped" if result.stop_reason == "interrupted" else "finished"
         summary = {
@@ -70,8 +68,9 @@ def each_warning_once() -> Iterator[None]:
     """A model that warns would otherwise do so at each of thousands of fits."""
     seen: dict[str, Any] = {}
 
-    def note(message: Warning | str, category: type[Warning], *where: Any) -> None:
-        if len(seen) < _MOST_WARNINGS:
+    def note(message: Warning | str, category: type[Warning], file: str, *where: Any) -> None:
+        is_ours = category is UserWarning and Path(file).is_relative_to(Path(__file__).parents[1])
+        if is_ours or len(seen) < _MOST_WARNINGS:
             seen.setdefault(
                 "".join(letter for letter in str(message) if not letter.isdigit()), (message, category)
             )

@@ -1,9 +1,12 @@
 """A fitted stage in the run folder: its JSON, and beside it the transformer if it has one."""
 
+import warnings
+from contextlib import suppress
+
 from featsift.engine.stages.fitted import Join, Keep, Map, Step
 from featsift.errors import InputError
 from featsift.store.folder import Damaged, Folder
-from featsift.store.objects import load_object, save_object
+from featsift.store.objects import load_object, other_sklearn, save_object
 
 
 def store_step(folder: Folder, stage: str, step: Step, seconds: float) -> bool:
@@ -18,10 +21,16 @@ def store_step(folder: Folder, stage: str, step: Step, seconds: float) -> bool:
 
 def recall_step(folder: Folder, stage: str) -> tuple[Step, float] | None:
     """The step and the seconds that its fit took, if an earlier run stored it whole, and it may be built."""
-    try:
-        return load_step(folder, stage), folder.read(f"stage-{stage}.json")["seconds"]
-    except (InputError, KeyError):
-        return None
+    name = f"stage-{stage}.skops"
+    with suppress(InputError, KeyError):
+        if not other_sklearn(folder, name):
+            return load_step(folder, stage), folder.read(f"stage-{stage}.json")["seconds"]
+    if folder.has(name) and folder.has(f"stage-{stage}.json"):
+        warnings.warn(
+            "A stored stage is fitted again: it is damaged, not trusted, or from other versions of its libraries.",
+            stacklevel=2,
+        )
+    return None
 
 
 def load_step(folder: Folder, stage: str) -> Step:
