@@ -16,6 +16,7 @@ from featsift.errors import InputError, suggestion
 from featsift.io.names import Names, lines_of
 from featsift.io.source import TableSource
 from featsift.io.table import Table, load_table
+from featsift.models import explaining_libraries
 from featsift.models.adapters.estimators import fresh_copy
 from featsift.rankers import RANKERS
 from featsift.rankers.ranker import Ranker
@@ -45,8 +46,9 @@ def load_object(spec: str, option: str) -> Any:
     if os.getcwd() not in sys.path and spec.split(":")[0].split(".")[0] not in sys.modules:
         sys.path.append(os.getcwd())
     try:
-        found = resolve_name(spec)
-        made = found() if isinstance(found, type) or not hasattr(found, "fit") else found
+        with explaining_libraries():
+            found = resolve_name(spec)
+            made = found() if isinstance(found, type) or not hasattr(found, "fit") else found
         return fresh_copy(made) if hasattr(made, "get_params") else clone(made)  # which says what is wrong
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise InputError(

@@ -72,7 +72,12 @@ def has_final_model(folder: Folder, features: list[str]) -> bool:
 
 
 def load_final_model(folder: Folder, features: list[str]) -> FinalModel | None:
-    return FinalModel(**load_object(folder, _FILE)) if has_final_model(folder, features) else None
+    return FinalModel(**load_object(folder, _FILE, _try_out)) if has_final_model(folder, features) else None
+
+
+def _try_out(fields: dict[str, Any]) -> None:
+    model = FinalModel(**fields)
+    predictions(model, pd.DataFrame({name: model.levels.get(name, [0.0])[:1] for name in model.features}))
 
 
 def predictions(model: FinalModel, X: Matrix) -> pd.DataFrame:
