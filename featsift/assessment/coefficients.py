@@ -1,5 +1,6 @@
 """The direction and size of each selected feature's effect in a linear model."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.data.prepare import Prepare
 from featsift.data.sampling import random_rows
+from featsift.errors import one_line
 from featsift.models.adapters.estimators import family_of, final_step
 from featsift.models.adapters.fitting import SubsetFitter
 from featsift.models.cross_validation import CrossValidation
@@ -40,6 +42,10 @@ def coefficients_of(data: Dataset, validation: CrossValidation, columns: np.ndar
         fitted = fitter.fit(rows)
     except Exception as error:  # the user's model may raise anything, as on a sample that lacks a class
         raise_if_shortage(error)
+        warnings.warn(
+            f"There are no coefficients, since the model failed on {len(rows):,} rows: {one_line(error)}",
+            stacklevel=2,
+        )
         return None
     before, last = _split(getattr(fitted, "model", fitted))
     scaler, encoding = before[0] if before else None, Encoding(fitter.inputs(rows))

@@ -1,6 +1,7 @@
 """Testing a selection, and the models to compare it with, on rows that it never saw."""
 
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from featsift.assessment.fold_result import FEATURELESS, FORCED, OWN, FoldResult
+from featsift.assessment.fold_result import BASELINES, FEATURELESS, FORCED, OWN, FoldResult
 from featsift.data.dataset import Dataset
 from featsift.data.matrix import take_rows
 from featsift.data.target import Outputs, Target
@@ -36,6 +37,7 @@ class Tested:
     outputs: Outputs = field(default_factory=dict)
     blocks: list[float] = field(default_factory=list)
     error: str = ""
+    outputs_error: str = ""  # why it has a score, but no outputs
 
 
 # Fits one of the models on a split's training rows and tests it. It raises OutOfTime at the deadline.
@@ -99,11 +101,12 @@ class FitAndTest:
         if self.needs.pooled and not wanted:  # or the mean of the other rows would point away from the truth
             train = np.arange(data.n_rows)
         model, inputs = scorer.fit(np.flatnonzero([name in wanted for name in data.names]), train)
-        X = inputs(test)
+        X, why = inputs(test), ""
         try:
             outputs = data.target.outputs(model, X)
         except Exception as error:  # a model that the user's scoring can use need not predict
             raise_if_shortage(error)
+            why = one_line(error)
 
         def by_model(lines: np.ndarray) -> float:
             return float(
@@ -111,7 +114,8 @@ class FitAndTest:
             )
 
         named = outputs and isinstance(self.validation.scoring, str) and _knows_every_class(model, data)
-        return scored(scorer.metric_of(outputs, test) if named else by_model, outputs, data, test, self.needs)
+        metric = scorer.metric_of(outputs, test) if named else by_model
+        return replace(scored(metric, outputs, data, test, self.needs), outputs_error=why)
 
 
 def _knows_every_class(model: Any, data: Dataset) -> bool:
@@ -129,8 +133,15 @@ class SplitTest:
 
     def test_selection(self) -> None:
         """Once begun, this fit is waited for: it is what the search was made for."""
-        if error := self._add(OWN, None).error:
-            raise InputError(f"The chosen features cannot be scored on the held-out rows. {error}")
+        tested = self._add(OWN, None)
+        if tested.error:
+            why = f"{tested.error} {tested.outputs_error}".strip()
+            raise InputError(f"The chosen features cannot be scored on the held-out rows. {why}")
+        if tested.outputs_error and self._needs.outputs:
+            warnings.warn(
+                f"There are no held-out predictions, since the model cannot make them: {tested.outputs_error}",
+                stacklevel=2,
+            )
 
     def test_baseline(self, model: str, deadline: float | None) -> None:
         result, now = self.result, time.monotonic()
@@ -150,6 +161,8 @@ class SplitTest:
     def _add(self, model: str, deadline: float | None) -> Tested:
         needs = self._needs._replace(outputs=self._needs.outputs and model == OWN)
         self._take(model, tested := self._tester(model, needs, deadline))
+        if tested.error and model != OWN:
+            warnings.warn(f"There is no held-out score with {BASELINES[model]}. {tested.error}", stacklevel=2)
         return tested
 
     def _take(self, model: str, tested: Tested) -> None:

@@ -55,6 +55,8 @@ class Evaluator:
         self._dispatcher.score([work])
         if not work.done[0] or work.errors:
             self.first_error = self.first_error or work.errors.get(0)
+            if work.errors and effort is None:  # so that the user is told; it may have been counted before
+                self.n_failed = max(self.n_failed, 1)
             return None
         return Best(np.sort(units), float(work.values[0].mean()), work.values[0])
 
@@ -122,13 +124,19 @@ class Evaluator:
         return positions
 
     def _run_race(self, batch: Batch, keys: np.ndarray, new: np.ndarray, counted: np.ndarray) -> np.ndarray:
+        failed: list[int] = []
+
         def try_out(positions: np.ndarray, effort: Effort) -> np.ndarray | None:
             work = Work(in_columns(batch, self._space, effort), positions)
             self._dispatcher.score([work], self.evals_left)
-            return _means(work.values[positions]) if work.done[positions].all() else None
+            failed.extend(work.errors)
+            is_telling = work.done[positions].all() and len(work.errors) < len(positions)
+            return _means(work.values[positions]) if is_telling else None
 
         assert self._race is not None
         finalists = self._race.finalists(batch, new, try_out)
+        # A failure on a sample says nothing of a subset. In full it gets its score, or is reported.
+        finalists = np.union1d(finalists, np.array(failed, dtype=finalists.dtype))
         losers = np.setdiff1d(counted, finalists)
         self._raced.update(keys[losers].tolist())
         self._count(len(losers), iterations=False)

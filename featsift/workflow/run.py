@@ -33,7 +33,7 @@ from featsift.store.run_folder import RESULT, RUN, RunFolder
 from featsift.strategies.space import SearchSpace
 from featsift.workflow.config import SearchConfig, seconds_of
 from featsift.workflow.explanation import described, explain, with_smaller_sizes
-from featsift.workflow.final_model import FinalModel, fit_final_model, has_final_model, store_final_model
+from featsift.workflow.final_model import FinalModel, fit_final_model, load_final_model, store_final_model
 from featsift.workflow.preflight import check_failures, model_check, scoring_notes
 from featsift.workflow.preparation import Preparation
 from featsift.workflow.recording import Record, each_warning_once
@@ -230,15 +230,19 @@ class Run(Preparation):
             self._note(
                 "The table has changed, or is now read or split otherwise. The finished run keeps its answer."
             )
-        if self.config.refit and (
-            is_same_table or not has_final_model(self.folder, self.selection.result.selected)
-        ):
+        if self.config.refit and (is_same_table or not self._has_usable_model()):
             if names != self.table.names:
                 raise InputError(
                     "This release reads other columns than the run had. Start a new run with --refit."
                 )
             self._refit()
         return self.selection.result
+
+    def _has_usable_model(self) -> bool:
+        try:
+            return load_final_model(self.folder, self.selection.result.selected) is not None
+        except InputError:  # another version of its library stored it, for one
+            return False
 
     def _refit(self) -> None:
         self.observer.phase("Fitting the final model")
@@ -294,7 +298,7 @@ class Run(Preparation):
             notes.append("Racing was not needed: the compiled scorer is faster than its trials would be.")
         strategy = self.plan.strategy if staged.shortlist is None else None
         if strategy:
-            self._check_the_model(job, deadline)
+            notes += self._check_the_model(job, deadline)
         if strategy and config.tolerance is not None:
             whole = self._job(self.sample, self.space, job.validation) if staged.stages.only_select else job
             early = self.session(_after(_BASELINE_SHARE, deadline))
@@ -332,15 +336,20 @@ class Run(Preparation):
         self.selection = Selection(result, staged.inputs, staged.stages, staged.origins)
         return self.selection
 
-    def _check_the_model(self, job: Job, deadline: float | None) -> None:
-        """Stop if it fails in a pattern. A hang or a crash is left to the search, which survives those."""
+    def _check_the_model(self, job: Job, deadline: float | None) -> list[str]:
+        """Stop if it fails in a pattern. A hang or a crash is left, with a note, to the search, which survives it."""
         task = None if self._is_checked or is_named(self.estimator) else model_check(job)
         if task is None:
-            return
+            return []
         ends = min(time.monotonic() + _CHECK_SECONDS, _after(_RESERVE_SHARE, deadline) or np.inf)
-        with suppress(OutOfTime, RunError):
-            if reason := self.session(ends).run(task, "checking the model", job.users_code, attempts=1)[0]:
-                raise InputError(reason)
+        try:
+            reason = self.session(ends).run(task, "checking the model", job.users_code, attempts=1)[0]
+        except (OutOfTime, RunError) as error:
+            why = "Time ran out." if isinstance(error, OutOfTime) else error
+            return [f"The search began without the check that the model takes every column. {why}"]
+        if reason:
+            raise InputError(reason)
+        return []
 
     def _job(
         self, data: Dataset, space: SearchSpace, validation: CrossValidation, matrix: Shared | None = None

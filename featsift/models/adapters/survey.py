@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from featsift.data.dataset import Dataset
 from featsift.data.matrix import is_text, take_rows
 from featsift.data.sampling import even_sample
+from featsift.errors import one_line
 from featsift.models.adapters.boosters import Rows
 from featsift.models.adapters.column_settings import column_settings
 from featsift.models.adapters.composite import Outputs, Place
@@ -26,6 +27,7 @@ def outputs_on_table(estimator: Any, data: Dataset) -> Outputs:
     if not (points_at_columns(estimator) or data.params):
         return {}
     outputs: dict[str, tuple[str, ...]] = {}
+    failures: list[str] = []
 
     def survey(model: Any, rows: Rows | None, names: Any, place: Place, is_wanted: bool) -> None:
         for key, inner in inner_models(model).items():
@@ -41,16 +43,24 @@ def outputs_on_table(estimator: Any, data: Dataset) -> Outputs:
             if is_estimator(step):
                 rows = rows or _survey_rows(data)
                 if not hasattr(step, "fit_resample"):
-                    rows = rows._replace(X=step.fit(rows.X, rows.y).transform(rows.X))
-                names = names_out(step, names, rows.X)
+                    try:
+                        rows = rows._replace(X=step.fit(rows.X, rows.y).transform(rows.X))
+                    except Exception as error:  # the user's step may raise anything
+                        raise_if_shortage(error)
+                        failures.append(f"{type(step).__name__} fails on the whole table ({one_line(error)})")
+                        return
+                names = names_out(step, names, rows.X) if hasattr(rows.X, "shape") else None
                 outputs.update({place.at(name, step).path: names} if names else {})
         survey(steps[-1], rows, names, place.at(*model.steps[-1]), is_wanted)
 
-    try:
-        with warnings.catch_warnings(action="ignore"), config_context(enable_metadata_routing=False):
-            survey(fresh_copy(estimator), None, data.names, Place(None, 0), bool(data.params))
-    except Exception as error:  # the user's steps may raise anything; what needs them is refused later
-        raise_if_shortage(error)
+    with warnings.catch_warnings(action="ignore"), config_context(enable_metadata_routing=False):
+        survey(fresh_copy(estimator), None, data.names, Place(None, 0), bool(data.params))
+    if failures and points_at_columns(estimator):
+        warnings.warn(
+            f"{failures[0]}, so the settings behind it cannot count columns by position, and the names in them are "
+            "not checked. Leave out of X the columns that it cannot take.",
+            stacklevel=2,
+        )
     return outputs
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.special import ndtri
 
-from featsift.strategies.guided.fitting import FitResult, ModelFit
+from featsift.strategies.guided.fitting import FitFailed, FitResult, ModelFit
 from featsift.strategies.guided.pooling import PooledEffects
 from featsift.strategies.guided.proxy import ProxyGains
 from featsift.strategies.guided.screening import FirstScreen, Screen
@@ -28,10 +28,6 @@ _CREDIT = 0.5  # for a unit to which residuals clearly point; half for one that 
 _PROBABLY, _CLEARLY = 2.5, 4.0  # z-scores
 
 
-class FitFailed(Exception):
-    pass
-
-
 class Elimination:
     """`kept` are the candidates, best first; `dropped` the other units, the most promising first."""
 
@@ -46,6 +42,7 @@ class Elimination:
         self._turn = 0
         self._has_importances = True
         self.has_signal = False
+        self.n_refused = 0  # units without any value in the rows of a fit that failed
         # With one chance in ten that any useless unit passes it
         self._least_z = max(-float(ndtri(0.1 / max(n_units, n_screened))), 2.0)
         # Splits train on each other's test rows, so a pooled z-score varies more than a standard normal.
@@ -160,9 +157,11 @@ class Elimination:
         failures = [result for result in results if not isinstance(result, tuple)]
         if not failures:
             return [FitResult(*result) for result in results]
-        refused = np.isin(self.kept, np.concatenate(failures))
+        reasons = [str(one[0]) for one in failures if one.dtype.kind == "U"]
+        refused = np.isin(self.kept, [unit for one in failures if one.dtype.kind != "U" for unit in one])
         if refused.all() or not refused.any():
-            raise FitFailed
+            raise FitFailed(*reasons[:1])
+        self.n_refused += int(refused.sum())
         self._tries[self.kept[refused]] = _MOST_TRIES
         self.kept, self.dropped = self.kept[~refused], np.append(self.dropped, self.kept[refused])
         return None

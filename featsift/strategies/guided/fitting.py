@@ -1,5 +1,7 @@
 """One fit of the user's model on one split: its importances, its permutation effects and its residuals."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,6 +13,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from featsift.data.matrix import take_columns, take_rows
 from featsift.data.sampling import codes_of, members_of, weighted_rows
+from featsift.errors import one_line
 from featsift.models.adapters.estimators import final_step
 from featsift.scorers.protocol import Fitted
 from featsift.shortage import raise_if_shortage
@@ -24,8 +27,22 @@ from featsift.strategies.protocol import WorkContext, WorkItem
 _NOTHING = np.empty(0)
 
 
+class FitFailed(Exception):
+    """Its text is the reason."""
+
+
+@contextmanager
+def _calling_the_model() -> Iterator[None]:
+    """The user's model may raise anything. What is raised elsewhere is our fault, and ends the run."""
+    try:
+        yield
+    except Exception as error:
+        raise_if_shortage(error)
+        raise FitFailed(one_line(error)) from error
+
+
 class FitResult(NamedTuple):
-    """What was not asked for is empty. A failed fit gives one array instead: the units to blame, if known."""
+    """What was not asked for is empty. A failed fit gives one array instead: the units to blame, or the reason."""
 
     gains: np.ndarray  # the model's importance of each unit; empty if it has none
     # (units, 3): how much a refit without the unit would lose, how much its permutation loses, and the
@@ -49,24 +66,34 @@ class ModelFit(WorkItem):
         return f"guided fit {self.split} {self.most_rows} {[len(one) for one in arrays]}", *arrays
 
     def timed_out(self) -> np.ndarray:
-        return _NOTHING
+        return np.array(["It took longer than eval_timeout, or crashed."])
 
     def run(self, context: WorkContext) -> Any:
+        try:
+            return self._run(context)
+        except FitFailed as failure:
+            return np.array([str(failure)])
+
+    def _run(self, context: WorkContext) -> Any:
         data, space, validation = context.data, context.space, context.validation
         table, columns = binned_table(context), space.columns(self.units)
         places = [np.searchsorted(columns, unit) for unit in space.units.take(self.units)]
         rows, weights = weighted_rows(data, table.splits[self.split].train, self.most_rows, validation.seed)
         if weights is not None and _can_do_without(validation.estimator, data.strata[rows], weights):
             weights = np.ones(len(rows))
+        scorer = context.scorer()
         try:
-            fitted = context.scorer().fit(columns, rows, weights)
-        except Exception as error:  # the user's model may raise anything; cross-validation will report it
-            raise_if_shortage(error)
+            with _calling_the_model():
+                fitted = scorer.fit(columns, rows, weights)
+        except FitFailed:
             if sparse.issparse(data.X):
-                return _NOTHING
+                raise
             # scikit-learn's boosting takes missing values, but not a column of nothing else.
             is_empty = pd.DataFrame(take_rows(take_columns(data.X, columns), rows)).isna().all().to_numpy()
-            return self.units[[is_empty[one].any() for one in places]]
+            blamed = self.units[[is_empty[one].any() for one in places]]
+            if len(blamed) in (0, len(self.units)):
+                raise
+            return blamed
         importances = column_importances(fitted.model, len(columns))
         gains = np.array([] if importances is None else [importances[one].sum() for one in places])
         if self.to_permute is None:
@@ -80,13 +107,9 @@ class ModelFit(WorkItem):
         permuted = np.flatnonzero(asked & (gains > 0) if len(gains) else asked)
         rng = np.random.default_rng([validation.seed, self.split, len(self.units)])
         swaps = [(places[one], donors(expected[one], rng)) for one in permuted]
-        try:
-            effects[permuted], residuals = self._permute(context, fitted, swaps)
-        except Exception as error:
-            raise_if_shortage(error)
-            return _NOTHING
+        effects[permuted], residuals = self._permute(context, fitted, swaps)
         if not (np.isfinite(effects[permuted]).all() and np.isfinite(residuals).all()):
-            return _NOTHING
+            raise FitFailed("Its predictions or its score were NaN or infinite.")
         screened = () if self.partners is None else screen(table, space, residuals, self.partners)
         return tuple(FitResult(gains, effects, overlap.astype(np.float32), *screened))
 
@@ -100,18 +123,21 @@ class ModelFit(WorkItem):
             if number != self.split and self.partners is None:
                 continue
             X, weights = fitted.inputs(rows), target.rows(rows).metric_weights(scoring, weights)
-            expected, expect = target.expectation(fitted.model, X, rows, weights)
+            with _calling_the_model():
+                expected, expect = target.expectation(fitted.model, X, rows, weights)
             residuals.append(weighted_gradients(target, rows, expected, weights))
             if number != self.split or not swaps:
                 continue
             places, shares = permuted_rows(context, rows, weights)
             swaps = [(columns, donor[places]) for columns, donor in swaps]
             if target.has_losses(scoring):
-                permuted = np.concatenate([expect(table) for table in swapped_tables(X, places, swaps)])
+                predict = _calling_the_model()(expect)
+                permuted = np.concatenate([predict(table) for table in swapped_tables(X, places, swaps)])
                 losses = partial(target.losses, rows[places], scoring=scoring)
                 effects = effects_by_row(losses, expected[places], np.split(permuted, len(swaps)), shares)
             else:
-                effects = effects_by_metric(context, fitted.model, X, rows, places, shares, swaps)
+                with _calling_the_model():
+                    effects = effects_by_metric(context, fitted.model, X, rows, places, shares, swaps)
         return effects, np.concatenate(residuals)
 
 

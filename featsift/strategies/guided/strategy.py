@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
 from featsift.data.target import Task
-from featsift.strategies.guided.elimination import Elimination, FitFailed, joined
+from featsift.strategies.guided.elimination import Elimination, joined
+from featsift.strategies.guided.fitting import FitFailed
 from featsift.strategies.protocol import Batch, Problem, Search, Strategy, Verdict, beats, first_best
 from featsift.strategies.space import SearchSpace
 from featsift.strategies.steps import PATIENCE, is_good_enough, rising_sizes
@@ -63,11 +64,14 @@ class Guided(Strategy):
                 yield from elimination.refine_to_evidence()
                 yield from elimination.order_down_to(1)
             ranking, size, score = yield from _best_answer(problem, elimination)
-        except FitFailed:
-            yield from _grow_past_failures(problem, elimination)
+        except FitFailed as failure:
+            yield from _grow_past_failures(problem, elimination, str(failure))
             return
         signal = None if space.target or len(space.forced) else elimination.has_signal
         verdict = Verdict(ranking, size, "evidence", prefixes=(), signal=signal)
+        if elimination.n_refused:
+            note = f"{elimination.n_refused:,} feature(s) had no value in a trial fit's rows, and were ranked last."
+            verdict = replace(verdict, note=note)
         yield replace(verdict, prefixes=_prefixes(problem, len(ranking), size), at_once=1)
         yield from self._swap(problem, verdict, ranking, size, score)
 
@@ -124,9 +128,11 @@ def _prefixes(problem: Problem, n_ranked: int, size: int) -> list[int]:
     return rising_sizes(largest, _EVERY_SIZE_UP_TO, _GROWTH_BEYOND)
 
 
-def _grow_past_failures(problem: Problem, elimination: Elimination) -> Search:
+def _grow_past_failures(problem: Problem, elimination: Elimination, reason: str) -> Search:
     """For a model that refuses some column: add the units in order, and leave out those that fail."""
     verdict, ranking, size = elimination.verdict(), elimination.ranking, elimination.size
+    note = f"A trial fit failed, so the features are in the order reached until then. {reason}"
+    verdict = replace(verdict, note=note.strip())
     space, taken, failures = problem.space, ranking[:0], 0
     goal = space.target or (space.max_size if problem.good_enough is not None else size + PATIENCE)
     for unit in space.affordable(ranking):
@@ -142,7 +148,5 @@ def _grow_past_failures(problem: Problem, elimination: Elimination) -> Search:
             or is_good_enough(problem, score)
         ):
             break
-    if not failures:  # otherwise the engine reports them, with the reason
-        yield replace(
-            verdict, note="A trial fit failed, so the features are in the order reached until then."
-        )
+    if not failures:
+        yield verdict
