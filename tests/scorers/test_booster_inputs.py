@@ -71,10 +71,10 @@ def test_levels_of_any_type_are_as_good_as_text(name):
 
 
 def test_boosting_numbers_the_levels_of_new_rows_as_in_training_however_many():
-    levels = np.arange(300)[::-1]
+    levels = 1000 + np.arange(300)[::-1]
     for n_trained, n_new in ((300, 10), (10, 300)):
         table = pd.DataFrame({"shop": pd.Categorical(np.tile(levels[:n_trained], 600 // n_trained))})
-        model = fitted("boosting", table, (table.shop.astype(int) > 294).to_numpy(float))
+        model = fitted("boosting", table, (table.shop.astype(int) > 1294).to_numpy(float))
         expected = model.predict(table[:10])
         assert expected[0] > 0.03
         assert model.predict(pd.DataFrame({"shop": pd.Categorical(levels[:n_new])}))[:10] == pytest.approx(
