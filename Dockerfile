@@ -4,7 +4,7 @@ FROM ubuntu:24.04
 
 # KubeRay's probes call wget.
 RUN apt-get update \
-    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends ca-certificates make python3.12-venv wget \
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends ca-certificates libgomp1 make python3.12-venv wget \
     && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /opt/featsift

@@ -6,6 +6,7 @@ the run's own.
 
 import math
 import time
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -118,6 +119,8 @@ class Assessment(ABC):
             searched = None if _is_past(deadline) else self._searched(split, folder, seconds)
             if searched is None or _is_past(deadline):
                 return None
+            if searched is not run and searched.selection.result.failures:
+                warnings.warn("In an outer fold the model failed on some subsets, which lost.", stacklevel=2)
             test = self._test_selection(searched, split)
             is_cut = searched is not run and searched.selection.result.stop_reason == "max_time"
             one = _Unfinished(test, self._baselines(split, test.result), None if is_cut else folder, key)

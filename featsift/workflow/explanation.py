@@ -1,6 +1,8 @@
 """What is said of the chosen features: what each adds, its substitutes, its coefficient and its drift."""
 
 import time
+import warnings
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,6 +57,7 @@ def explain(result: Result, job: Job, session: Session) -> Result:
     if not all(work.done.all() for work in works):
         return result
 
+    _warn_of_failures(works, "a contribution or a substitute")
     # A failed subset has NaN, which becomes the worst score.
     dropped, *swapped = (np.fmax(work.values.mean(axis=1), -np.inf) for work in works)
     without = {
@@ -87,12 +90,19 @@ def with_smaller_sizes(result: Result, job: Job, session: Session) -> Result:
     if not sizes:
         return result
     (work,) = session.score(job, [in_columns(prefix_batch(units, sizes), space)], _JOURNAL)
+    _warn_of_failures([work], "a smaller size")
     points = [
         point_of(Best(prefix, work.values[place].mean(), work.values[place]), job)
         for place, prefix in enumerate(units[:size] for size in sizes)
         if work.done[place] and place not in work.errors
     ]
     return result.but(front=sorted([*result.front, *points], key=lambda point: point.size))
+
+
+def _warn_of_failures(works: Sequence[Any], what: str) -> None:
+    if errors := [error for work in works for error in work.errors.values()]:
+        reason = errors[0].splitlines()[-1]
+        warnings.warn(f"The model failed on a subset, so {what} may be missing: {reason}", stacklevel=2)
 
 
 def _candidates(job: Job, units: list[np.ndarray], chosen_units: np.ndarray) -> list[_Candidates]:

@@ -24,6 +24,7 @@ from featsift.models.adapters.estimators import (
     seeded,
     single_threaded,
     walk,
+    with_seeded_encoders,
 )
 from featsift.models.adapters.survey import outputs_on_table
 from featsift.models.cox import Cox
@@ -91,7 +92,7 @@ def make_model(estimator: Any, data: Dataset, settings: dict[str, Any] | None = 
 def make_validation(
     estimator: Any, scoring: Any, data: Dataset, folds: list[Fold], seed: int, accelerate: bool
 ) -> CrossValidation:
-    model = single_threaded(seeded(make_model(estimator, data), seed))
+    model = single_threaded(with_seeded_encoders(seeded(make_model(estimator, data), seed), seed))
     last = final_step(model)
     if is_named(estimator):
         scoring = data.target.default_scoring if scoring is None else scoring

@@ -11,6 +11,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from featsift import FeatureSearch, assess
 from featsift.api.preparing import prepare_run
+from featsift.engine.backends.backend import Backend
 from featsift.errors import RunError
 from featsift.workflow.recording import each_warning_once
 from tests.api.tables import framed, planted
@@ -88,3 +89,34 @@ def test_a_models_warnings_do_not_crowd_out_ours():
         prepare_run(FeatureSearch(Ridge(), "forward", cv=5), X, t, np.arange(100) % 3)
     assert [str(one.message) for one in caught[:5]] == list("abcde")
     assert ["3 folds are used" in str(one.message) for one in caught[5:]] == [True]
+
+
+class NotAlone(Ridge):
+    def fit(self, X, y):
+        if list(X) == ["e"]:
+            raise ValueError("not alone")
+        return super().fit(X, y)
+
+
+def test_failures_in_outer_folds_and_in_the_search_for_contributions_are_told_of():
+    search = FeatureSearch(NotAlone(), "forward", **SMALL)
+    with pytest.warns(UserWarning, match="In an outer fold the model failed"):
+        assess(search, framed(X), t, cv=2)
+    with pytest.warns(UserWarning, match="not alone"):
+        search.fit(framed(X), t)
+    with pytest.warns(
+        UserWarning, match="a contribution or a substitute may be missing: ValueError: not alone"
+    ):
+        assert set(search.substitutes_) == {"d", "e"}
+
+
+def test_a_ray_that_cannot_start_is_told_of(monkeypatch):
+    def fail(self):
+        raise RunError("Ray cannot start.")
+
+    monkeypatch.setattr(Backend, "_start_ray", fail)
+    with (
+        Backend("threads", None, 1) as backend,
+        pytest.warns(UserWarning, match="stays on threads.*cannot start"),
+    ):
+        backend.move_to_ray(())

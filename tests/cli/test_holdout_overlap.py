@@ -34,7 +34,7 @@ def stream(tmp_path, monkeypatch):
     """Call it to leave too little memory for a file of the table's size."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(pieces, "BATCH_ROWS", (1000, 1000))
-    return lambda: monkeypatch.setattr(limits, "free_memory", lambda: 200_000)
+    return lambda: monkeypatch.setattr(limits, "free_memory", lambda: 400_000)
 
 
 @pytest.mark.parametrize(

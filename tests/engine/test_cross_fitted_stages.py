@@ -105,3 +105,10 @@ def test_rows_outside_the_sample_are_new_to_the_stage():
 def test_a_stage_without_a_seed_gives_training_rows_and_new_rows_one_map():
     expected = LinearRegression().fit(X, y).predict(X)
     assert search(Unseeded(), refit=True).fit(X, y).predict(X) == pytest.approx(expected)
+
+
+def test_an_encoder_inside_the_model_gets_the_seed():
+    rng = np.random.default_rng(0)
+    X, y = pd.DataFrame({"shop": rng.integers(20, size=100).astype(str)}), rng.normal(size=100)
+    search = FeatureSearch(make_pipeline(TargetEncoder(), LinearRegression()), "forward", cv=2, n_jobs=1)
+    assert search.fit(X, y).score_ == search.fit(X, y).score_

@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 from xgboost import XGBRegressor
 
+from featsift import FeatureSearch
 from featsift.data.dataset import make_dataset
 from featsift.models import named_model
 from featsift.models.adapters.boosters import FittedBooster
@@ -122,7 +123,8 @@ def test_xgboost_predicts_the_same_for_sparse_and_dense_rows(form, wrap):
         FORMS["dense" if form == "dense" else "sparse"],
     )
     expected = wrap(XGBRegressor(n_estimators=4, n_jobs=1)).fit(own_form, target).predict(own_form)
-    model = fitted(wrap(XGBRegressor(n_estimators=4)), FORMS[form], target)
+    search = FeatureSearch(wrap(XGBRegressor(n_estimators=4)), include=[0, 1, 2], cv=2, refit=True, n_jobs=1)
+    model = search.fit(FORMS[form], target)
     for rows in FORMS.values():
         assert model.predict(rows) == pytest.approx(expected)
     assert FORMS["stored zeros"].nnz == COUNTS.size

@@ -4,7 +4,8 @@ import multiprocessing
 import os
 import threading
 import time
-from contextlib import ExitStack, suppress
+import warnings
+from contextlib import ExitStack
 from typing import Any, Self
 
 import joblib
@@ -131,8 +132,10 @@ class Backend:
         from featsift.engine.backends.ray_store import can_travel
 
         if can_travel(users_code):
-            with suppress(RunError):
+            try:
                 self._start_ray()
+            except RunError as error:
+                warnings.warn(f"The search stays on threads, which is slower. {error}", stacklevel=2)
 
 
 def _on_main_thread() -> bool:

@@ -69,9 +69,7 @@ class FittedBooster:
     booster: Any
     # A stored model that lacks one of these was fitted without what it says.
     _coded: tuple[int, ...] = ()  # the categorical columns that the library sees as 0, 1, 2 and so on
-    _is_sparse: bool | None = (
-        None  # whether it was fitted on a sparse matrix, where that decides what a zero is
-    )
+    _drops_zeros = False
 
     def __init__(self, library: str, X: Any, labels: np.ndarray | None, texts: Collection[int] = ()) -> None:
         """`texts` are the columns whose words the library reads."""
@@ -87,21 +85,18 @@ class FittedBooster:
             if place not in texts and (library != "lightgbm" or not {*map(type, levels)} <= {str, int})
         )
         # XGBoost takes an absent entry of a sparse matrix for missing, and a stored zero for a number.
-        if library == "xgboost" and (sparse.issparse(X) or _has_zeros(X)):
-            self._is_sparse = sparse.issparse(X)
+        self._drops_zeros = library == "xgboost" and sparse.issparse(X)
 
     @property
     def is_needed(self) -> bool:
-        translates = self._renames or self._coded or self._labels is not None or self._is_sparse is not None
+        translates = self._renames or self._coded or self._labels is not None or self._drops_zeros
         # CatBoost predicts on every core unless each call says otherwise.
         return bool(translates) or self._library == "catboost"
 
     def inputs(self, X: Any) -> Any:
         """`X` as the library's model sees it."""
-        if self._is_sparse:
+        if self._drops_zeros:
             return _without_zeros(X)
-        if self._is_sparse is False and sparse.issparse(X):
-            X = X.toarray() if self._columns is None else pd.DataFrame(X.toarray(), columns=self._columns)
         if self._columns is None or not isinstance(X, pd.DataFrame):
             return X
         X = (X if X.columns.tolist() == self._columns else X[self._columns]).copy(deep=False)
@@ -160,13 +155,6 @@ class FittedBooster:
 
     def __sklearn_clone__(self) -> Any:
         return fresh_copy(self.booster)
-
-
-def _has_zeros(X: Any) -> bool:
-    numbers = (
-        X.select_dtypes(["number", "bool"], "timedelta") if isinstance(X, pd.DataFrame) else np.asarray(X)
-    )
-    return bool((numbers == 0).any(axis=None))
 
 
 def _without_zeros(X: Any) -> sparse.csr_matrix:

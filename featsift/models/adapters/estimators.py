@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from sklearn.base import BaseEstimator, clone
+from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
@@ -112,6 +113,15 @@ def seeded(estimator: Any, seed: int) -> Any:
         takes_seed = "random_state" in settings or booster_of(part)
         if takes_seed and all(settings.get(key) is None for key in ("random_state", *aliases)):
             part.set_params(random_state=seed)
+    return estimator
+
+
+def with_seeded_encoders(estimator: Any, seed: int) -> Any:
+    """In place. From scikit-learn 1.9, TargetEncoder shuffles without a seed, and takes folds instead."""
+    for part in walk(estimator):
+        is_unseeded = is_a(part, "TargetEncoder") and part.random_state == part.shuffle == "deprecated"
+        if is_unseeded and isinstance(part.cv, int):
+            part.set_params(cv=KFold(part.cv, shuffle=True, random_state=seed))
     return estimator
 
 
