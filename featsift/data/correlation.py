@@ -19,7 +19,7 @@ def correlations(data: Dataset, columns: np.ndarray, others: np.ndarray) -> np.n
     labels do not matter.
     """
     rows = random_rows(np.arange(data.n_rows), _SAMPLE_ROWS, seed=0)
-    encoding = Encoding(take_rows(data.X, rows))
+    encoding = Encoding(take_rows(data.X, rows), data.cleaning)
     y = data.target.outcomes() if data.y.dtype.names else data.y.reshape(data.n_rows, -1)
     target = codes_of(y[rows, 0])
 

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from featsift.data.cleaning import learn_cleaning
+from featsift.data.encoding import Cleaning, Encoding
 from featsift.data.matrix import Matrix, as_matrix, column_names, take_columns, take_rows
 from featsift.data.target import NoTarget, Target, Task, make_target
 from featsift.errors import InputError, listing
@@ -22,6 +25,7 @@ class Dataset:
     weights: np.ndarray | None = None
     time: np.ndarray | None = None
     params: dict[str, Any] = field(default_factory=dict)  # for the model's `fit`; arrays have a value a row
+    cleaned_by: np.ndarray | None = None  # the rows from which `cleaning` is learnt, if the others are new
 
     @property
     def y(self) -> np.ndarray:
@@ -63,6 +67,15 @@ class Dataset:
             np.arange(self.n_rows) if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
         )
 
+    @cached_property
+    def cleaning(self) -> Cleaning:
+        """Learnt of all folds together: an outlier among a fold's test rows is not among its training rows."""
+        known = self if self.cleaned_by is None else self.rows(self.cleaned_by)
+        return learn_cleaning(known.X, known.target)
+
+    def encoding(self) -> Encoding:
+        return Encoding(self.X, self.cleaning)
+
     def rows(self, rows: np.ndarray) -> "Dataset":
         per_row = {"groups": self.groups, "weights": self.weights, "time": self.time}
         taken: dict[str, Any] = {key: value[rows] for key, value in per_row.items() if value is not None}
@@ -71,6 +84,7 @@ class Dataset:
             X=take_rows(self.X, rows),
             target=self.target.rows(rows),
             params=self.params_of(rows),
+            cleaned_by=None,
             **taken,
         )
 
@@ -92,7 +106,7 @@ class Dataset:
 
     def single_targets(self) -> list["Dataset"]:
         """The table once for each target that varies."""
-        return [replace(self, target=one) for one in self.target.singles()]
+        return [self if one is self.target else replace(self, target=one) for one in self.target.singles()]
 
 
 def make_dataset(

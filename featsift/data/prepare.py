@@ -8,7 +8,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import StandardScaler
 
-from featsift.data.encoding import Encoding
+from featsift.data.cleaning import learn_cleaning
+from featsift.data.encoding import Cleaning, Encoding
 from featsift.data.matrix import Matrix, with_categories
 
 # Sparse input with more cells than this stays sparse, and so is scaled but not centred.
@@ -20,14 +21,36 @@ class Prepare(TransformerMixin, BaseEstimator):
 
     The 0/1 columns are not scaled, since a rare level would then outweigh every other column.
     `owner_` gives the input column of each output column. Its state is plain arrays and lists.
+
+    Parameters
+    ----------
+    cleaning : tuple, optional
+        The parts of the whole table's `Cleaning`, so that every fold has the same columns. By default it is learnt
+        from the training rows. An empty one cleans nothing.
+    indicator : float, default 1
+        What a missing indicator holds for a missing value.
     """
 
-    def __init__(self, scale: bool = True, keep_sparse: bool = False) -> None:
+    # For one that an older release stored.
+    cleaning: tuple | None = ()
+    cleaning_: tuple = ()
+    indicator = 1.0
+
+    def __init__(
+        self,
+        scale: bool = True,
+        keep_sparse: bool = False,
+        cleaning: tuple | None = None,
+        indicator: float = 1.0,
+    ) -> None:
         self.scale = scale
         self.keep_sparse = keep_sparse
+        self.cleaning = cleaning
+        self.indicator = indicator
 
     def fit(self, X: Matrix, y: Any = None, sample_weight: np.ndarray | None = None) -> Self:
-        encoding = Encoding(X)
+        self.cleaning_ = tuple(learn_cleaning(X) if self.cleaning is None else self.cleaning)
+        encoding = self._encoding(X)
         self.owner_ = encoding.owner
         self.levels_ = {
             int(feature): encoding.X.dtypes.iloc[feature].categories.tolist()
@@ -41,8 +64,9 @@ class Prepare(TransformerMixin, BaseEstimator):
         self.centre_, self.scale_ = np.zeros_like(self.fill_), np.ones_like(self.fill_)
         if self.scale:
             scaler = StandardScaler(with_mean=False).fit(self._filled(design), sample_weight=sample_weight)
-            numeric = ~encoding.categorical[self.owner_]
+            numeric = encoding.numeric
             self.centre_[numeric], self.scale_[numeric] = scaler.mean_[numeric], scaler.scale_[numeric]
+        self.scale_[encoding.indicators] /= self.indicator
         return self
 
     def transform(self, X: Matrix) -> Matrix:
@@ -54,14 +78,19 @@ class Prepare(TransformerMixin, BaseEstimator):
             design /= self.scale_
         return design
 
+    def _encoding(self, X: Matrix) -> Encoding:
+        return Encoding(X, Cleaning(*self.cleaning_) if self.cleaning_ else None)
+
     def _design(self, X: Matrix) -> Matrix:
         if self.sparse_:
-            return sparse.csr_matrix(X, dtype=np.float64, copy=True)
+            return sparse.csr_matrix(
+                self._encoding(sparse.csr_matrix(X, dtype=np.float64, copy=True)).sparse_design()
+            )
         if self.levels_:
             X = pd.DataFrame(with_categories(X)).copy(deep=False)
             for feature, levels in self.levels_.items():
                 X.isetitem(feature, X.iloc[:, feature].astype("category").cat.set_categories(levels))
-        return Encoding(X).design(np.arange(len(self.owner_))).T
+        return self._encoding(X).design(np.arange(len(self.owner_))).T
 
     def _filled(self, design: Matrix) -> Matrix:
         if self.sparse_:

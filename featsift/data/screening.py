@@ -53,9 +53,8 @@ def _constant_numbers(frame: pd.DataFrame, columns: np.ndarray) -> dict[int, str
     reasons: dict[int, str] = {}
     for chunk in column_chunks(len(frame), len(suspects)):
         values = frame.iloc[:, suspects[chunk]].to_numpy(dtype=np.float64)
-        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        reasons |= dict.fromkeys(suspects[chunk][low == high].tolist(), "constant")
-        reasons |= dict.fromkeys(suspects[chunk][np.isnan(low)].tolist(), "empty")
+        reasons |= dict.fromkeys(suspects[chunk][(values == values[0]).all(axis=0)].tolist(), "constant")
+        reasons |= dict.fromkeys(suspects[chunk][np.isnan(values).all(axis=0)].tolist(), "empty")
     return reasons
 
 
@@ -67,11 +66,11 @@ def _unusable_other(column: pd.Series) -> str | None:
         n_levels = filled.nunique()
     except TypeError:
         return "holds lists, not single values"
-    if not is_text(column.dtype):
-        return "constant" if n_levels == 1 else None
     if n_levels == 1:
-        # A word in some rows and nothing in the others tells the rows apart.
+        # One value in some rows and nothing in the others, as in a tick box, tells the rows apart.
         return "constant" if len(filled) == len(column) else None
+    if not is_text(column.dtype):
+        return None
     all_distinct = n_levels == len(filled) >= FEWEST_ROWS_OF_ID
     if not all_distinct and n_levels <= min(max(FEW_LEVELS, len(filled) / 2), MOST_LEVELS):
         return None

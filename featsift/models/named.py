@@ -17,7 +17,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC, SVR
 
-from featsift.data.encoding import numbers_of
+from featsift.data.encoding import Cleaning, numbers_of
 from featsift.data.matrix import Matrix
 from featsift.data.prepare import Prepare
 from featsift.errors import InputError
@@ -30,15 +30,17 @@ Maker = Callable[[], Any]
 Named = Callable[[bool], Pipeline]  # given whether the target has classes
 
 
-def _with_dates_as_numbers(X: Matrix) -> Matrix:
+def _with_dates_as_numbers(X: Matrix, cleaning: tuple = ()) -> Matrix:
+    X = Cleaning(*cleaning).table(X) if cleaning else X
     if not isinstance(X, pd.DataFrame):
         return X
     dates = [name for name, dtype in X.dtypes.items() if dtype.kind in "mM"]
     return X.assign(**{name: numbers_of(X[name]) for name in dates}) if dates else X
 
 
-def _for_boosting(X: Matrix) -> Matrix:
+def _for_boosting(X: Matrix, cleaning: tuple = ()) -> Matrix:
     """Boosting takes missing values and categories, but not dates, sparse input or too many levels."""
+    X = Cleaning(*cleaning).table(X) if cleaning else X
     if not isinstance(X, pd.DataFrame):
         return X.toarray() if sparse.issparse(X) else X
     X = X.set_axis(range(X.shape[1]), axis=1)
@@ -48,6 +50,24 @@ def _for_boosting(X: Matrix) -> Matrix:
         elif isinstance(dtype, pd.CategoricalDtype) and len(dtype.categories) > _MOST_BOOSTED_LEVELS:
             X[place] = X[place].cat.codes.replace(-1, np.nan)
     return X
+
+
+def cleaner_of(model: Any) -> Any:
+    """The first step of a named model, which is to be told the table's cleaning. None for any other model."""
+    steps = [step for _, step in model.steps] if type(model) is Pipeline else []
+    first = next((step for step in steps if step not in (None, "passthrough")), None)
+    is_ours = type(first) is Prepare or getattr(first, "func", None) in (
+        _with_dates_as_numbers,
+        _for_boosting,
+    )
+    return first if is_ours else None
+
+
+def tell_cleaning(cleaner: Any, cleaning: Cleaning) -> None:
+    if type(cleaner) is Prepare:
+        cleaner.cleaning = tuple(cleaning)
+    elif cleaning.rewritten.any():  # a booster needs no indicators
+        cleaner.kw_args = {"cleaning": tuple(cleaning)}
 
 
 def _named(classifier: Maker, regressor: Maker | None = None, prepare: Maker = Prepare) -> Named:
@@ -77,7 +97,9 @@ linear = _named(_LOGISTIC, LinearRegression)
 ridge = _named(RidgeClassifier, Ridge)
 logistic = _named(_LOGISTIC)
 lda = _named(LinearDiscriminantAnalysis)
-naive_bayes = _named(GaussianNB)
+# An indicator that is constant within a class would outweigh every column. At this size, the 1e-9 that GaussianNB
+# adds to each variance smooths it.
+naive_bayes = _named(GaussianNB, prepare=partial(Prepare, indicator=1e-4))
 # SVR's C and epsilon are in the target's units.
 svm = _named(SVC, lambda: TransformedTargetRegressor(SVR(), transformer=StandardScaler()))
 pls = _named(TunedPLS)

@@ -2,7 +2,8 @@
 
 One statistic serves every pair: Pillai's trace, the sum of the squared canonical correlations. It is r² for
 two numeric variables, eta² for a numeric and a categorical one, and chi²/n for two categorical ones. A
-missing number is filled with the mean; a missing category is a level.
+missing number is filled with the mean, unless the missing indicator tells more of the target than the values do:
+it then stands for the feature. A missing category is a level.
 """
 
 from dataclasses import dataclass
@@ -134,12 +135,29 @@ class CategoryBlock:
 LinearBlock: TypeAlias = DenseBlock | SparseBlock | CategoryBlock
 
 
-def linear_block(encoding: Encoding, features: np.ndarray, shares: np.ndarray) -> LinearBlock:
-    if sparse.issparse(encoding.X):
-        return SparseBlock(features, encoding.X[:, features], shares)
+def linear_block(
+    encoding: Encoding, features: np.ndarray, shares: np.ndarray, target: Variable | None = None
+) -> LinearBlock:
     if encoding.categorical[features[0]]:
         return CategoryBlock(features, encoding.values(features)[0], shares)
-    return DenseBlock(features, encoding.values(features), shares)
+    indicated = encoding.cleaning.indicated[features]
+    block = numeric_block(encoding, features, shares, np.zeros_like(indicated))
+    if target is None or not indicated.any():
+        return block
+    better = numeric_block(encoding, features, shares, indicated).explained(target) > block.explained(target)
+    return numeric_block(encoding, features, shares, indicated & better)
+
+
+def numeric_block(
+    encoding: Encoding, features: np.ndarray, shares: np.ndarray, by_indicator: np.ndarray
+) -> DenseBlock | SparseBlock:
+    if sparse.issparse(encoding.X):
+        X = encoding.X[:, features]
+        X.data = np.where(np.repeat(by_indicator, np.diff(X.indptr)), np.isnan(X.data), X.data)
+        return SparseBlock(features, X, shares)
+    values = encoding.values(features)
+    values[by_indicator] = np.isnan(values[by_indicator])
+    return DenseBlock(features, values, shares)
 
 
 def target_variable(data: Dataset, shares: np.ndarray) -> Variable:
@@ -175,7 +193,7 @@ class LinearTable:
     """
 
     def __init__(self, data: Dataset, context: Context, dtype: type = np.float32) -> None:
-        encoding, shares = Encoding(data.X), data.row_shares
+        encoding, shares = data.encoding(), data.row_shares
         self.categorical = encoding.categorical
         self.target = target_variable(data, shares)
         self.explained = np.empty(data.n_features)
@@ -183,7 +201,7 @@ class LinearTable:
         self._n_rows, self._context = data.n_rows, context
 
         def build(features: np.ndarray) -> LinearBlock:
-            block = linear_block(encoding, features, shares)
+            block = linear_block(encoding, features, shares, self.target)
             self.explained[features], self.freedom[features] = block.explained(self.target), block.freedom
             if isinstance(block, DenseBlock):
                 block.columns = block.columns.astype(dtype, copy=False)

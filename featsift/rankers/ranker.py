@@ -12,6 +12,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from featsift.data.cleaning import warn_of_outliers
 from featsift.data.dataset import Dataset, make_dataset
 from featsift.data.matrix import refuse_infinities, with_categories
 from featsift.data.sampling import even_sample
@@ -96,7 +97,9 @@ class Ranker(SelectorMixin, MethodSettings):
         if task is None and self.estimator is not None:
             task = "classes" if is_classifier(self.estimator) else "regression"
         data = make_dataset(X, y, task=task, groups=groups, weights=sample_weight, time=time)
-        return self.fit_dataset(data)
+        self.fit_dataset(data)
+        warn_of_outliers(data.X, data.cleaning, dict(enumerate(data.names)), stacklevel=3)
+        return self
 
     def check_dataset(self, data: Dataset) -> None:
         """Raise the InputError that `fit_dataset` would raise before it starts to rank."""
@@ -111,7 +114,8 @@ class Ranker(SelectorMixin, MethodSettings):
     def fit_dataset(self, data: Dataset) -> Self:
         """`fit`, from a table that is already checked."""
         validate_data(self, data.X, skip_check_array=True)
-        data = replace(data, X=with_categories(data.X)).without_weightless_rows()
+        X = with_categories(data.X)
+        data = (data if X is data.X else replace(data, X=X)).without_weightless_rows()
         method = self._method()
         if method.sample and data.n_rows > method.sample:
             data = data.rows(np.sort(even_sample(data, method.sample, self._seed())))
@@ -206,7 +210,7 @@ class Ranker(SelectorMixin, MethodSettings):
 
 
 def _score(method: RankMethod, data: Dataset, context: Context) -> Scores:
-    if not method.uses_weights:
+    if data.weights is not None and not method.uses_weights:
         data = replace(data, weights=None)
     each = [method.score(single, context) for single in data.single_targets()]
     return each[0] if len(each) == 1 else Scores(np.mean([scores.values for scores in each], axis=0))

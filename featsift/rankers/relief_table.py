@@ -218,8 +218,8 @@ def _slabs(pieces: list[_Columns], categorical: np.ndarray | None, context: Cont
 
 
 class ReliefTable:
-    def __init__(self, X: Matrix, context: Context) -> None:
-        encoding = Encoding(X)
+    def __init__(self, encoding: Encoding, context: Context) -> None:
+        X = encoding.X
         self._n_rows, self._n_features = X.shape
         self._context = context
         others, thin = np.arange(self._n_features), []

@@ -1,17 +1,23 @@
 """ReliefF (Kononenko 1994) and, for regression, RReliefF (Robnik-Šikonja and Kononenko 1997)."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from pydantic import Field
+from scipy.special import chdtrc
 
 from featsift.data.dataset import Dataset
+from featsift.data.encoding import Encoding
 from featsift.data.sampling import even_sample, restoring_factors
+from featsift.rankers.blocks import cut
+from featsift.rankers.linear import DenseBlock, freedom_of, target_variable
 from featsift.rankers.protocol import MOST_CLASSES, Context, RankMethod, Scores
 from featsift.rankers.relief_table import ReliefTable, find_nearest
 
 ROWS_A_TASK = 256
 PAIRS_A_TASK = 4096
+INDICATOR_LEVEL = 0.01
 
 
 def _nearest(distances: np.ndarray, labels: np.ndarray, count: int, context: Context) -> np.ndarray:
@@ -43,6 +49,17 @@ def _target_contrast(y: np.ndarray, weights: np.ndarray, first: np.ndarray, seco
     return apart / (mean or 1.0) - (1 - apart) / ((1 - mean) or 1.0)
 
 
+def _telling_indicators(data: Dataset, encoding: Encoding) -> Iterator[tuple[int, np.ndarray]]:
+    """The missing indicators that go with the target. The others would only add noise to the scores."""
+    features, shares = np.flatnonzero(encoding.cleaning.indicated), data.row_shares
+    target = target_variable(data, shares)
+    for part in cut(features, data.n_rows):
+        missing = np.isnan(encoding.values(part))
+        statistics = data.n_rows * DenseBlock(part, missing.astype(np.float64), shares).explained(target)
+        telling = chdtrc(freedom_of(target), statistics) < INDICATOR_LEVEL / len(features)
+        yield from zip(part[telling], missing[telling], strict=True)
+
+
 class ReliefF(RankMethod):
     """How much more a feature differs between close rows of unlike target than of like target.
 
@@ -61,7 +78,8 @@ class ReliefF(RankMethod):
             weights = data.weights_or_ones[rows] * restoring_factors(data.strata, rows)
             data = replace(data.rows(rows), weights=weights)
         labels, shares = data.strata, data.row_shares
-        table = ReliefTable(data.X, context)
+        encoding = data.encoding()
+        table = ReliefTable(encoding, context)
         nearest = _nearest(table.distances(), labels, self.n_neighbors, context)
         found = nearest >= 0
         first, second = np.nonzero(found)[0].copy(), nearest[found]
@@ -72,4 +90,7 @@ class ReliefF(RankMethod):
             weights *= _target_contrast(data.y, weights, first, second)
         spans = [slice(start, start + PAIRS_A_TASK) for start in range(0, len(first), PAIRS_A_TASK)]
         sums = context.map(lambda span: table.differences(first[span], second[span], weights[span]), spans)
-        return Scores(sum(sums, np.zeros(data.n_features)))
+        scores = sum(sums, np.zeros(data.n_features))
+        for feature, missing in _telling_indicators(data, encoding):
+            scores[feature] = max(scores[feature], weights @ (missing[first] != missing[second]))
+        return Scores(scores)

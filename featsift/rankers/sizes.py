@@ -140,7 +140,7 @@ def _neighbours(train: Dataset, test: Dataset) -> np.ndarray:
         for place, dtype in enumerate(X.dtypes):
             if isinstance(dtype, pd.CategoricalDtype):  # an ID column has a level for every row left out
                 X.isetitem(place, X.iloc[:, place].cat.remove_unused_categories())
-    prepare = Prepare().fit(X)
+    prepare = Prepare(cleaning=train.cleaning).fit(X)
     index = NearestNeighbors(n_neighbors=min(NEIGHBOURS, train.n_rows), algorithm="brute")
     return index.fit(prepare.transform(X)).kneighbors(prepare.transform(test.X), return_distance=False)
 
@@ -163,7 +163,7 @@ def predict_by_vote(train: Dataset, test: Dataset) -> np.ndarray:
 
 
 def predict_by_cox(train: Dataset, test: Dataset) -> np.ndarray:
-    prepare = Prepare().fit(train.X)
+    prepare = Prepare(cleaning=train.cleaning).fit(train.X)
     return Cox().fit(prepare.transform(train.X), train.y, train.weights).predict(prepare.transform(test.X))
 
 

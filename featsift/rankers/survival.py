@@ -6,7 +6,6 @@ from scipy import linalg, special, stats
 
 from featsift.data.dataset import Dataset
 from featsift.data.design import standardised
-from featsift.data.encoding import Encoding
 from featsift.data.folds import make_folds
 from featsift.data.sampling import codes_of
 from featsift.data.target import Fold, as_survival
@@ -25,13 +24,14 @@ _MOST_PATH_COLUMNS = 500
 class CoxScore(RankMethod):
     """The chi-squared of Cox's score test for each feature alone. Missing numbers are filled with the mean.
 
-    A category gets the value on one degree of freedom that has the p-value of its log-rank test.
+    A number with a missing indicator gets the larger of the two tests. A category gets the value on one degree of
+    freedom that has the p-value of its log-rank test.
     """
 
     tasks = ("survival",)
 
     def score(self, data: Dataset, context: Context) -> Scores:
-        encoding, shares = Encoding(data.X), data.row_shares
+        encoding, shares = data.encoding(), data.row_shares
         sets = risk_sets(as_survival(data.y), shares * data.n_rows)
         hazards = hazards_at(sets, np.zeros(data.n_rows))[1]
 
@@ -39,6 +39,13 @@ class CoxScore(RankMethod):
             values = encoding.values(features)
             if encoding.categorical[features[0]]:
                 return np.array([_log_rank(sets, hazards, codes_of(np.nan_to_num(values[0], nan=-1)))])
+            indicated = encoding.cleaning.indicated[features]
+            indicators, statistics = np.isnan(values[indicated]), test(values)
+            if indicated.any():
+                statistics[indicated] = np.maximum(statistics[indicated], test(indicators))
+            return statistics
+
+        def test(values: np.ndarray) -> np.ndarray:
             design = standardised(values, shares).take(sets.order, axis=1) / np.sqrt(shares[sets.order])
             white = _whitened(sets, hazards, design)
             information = dots(white, white)

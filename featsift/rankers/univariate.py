@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from featsift.data.bins import MOST_BINS, BinnedBlock, binned_block, target_codes
+from featsift.data.cleaning import learn_cleaning
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.kernels.jit import kernel
@@ -15,11 +16,11 @@ from featsift.rankers.protocol import Context, RankMethod, Scores
 
 
 def _against_target(statistic: Callable[..., np.ndarray], data: Dataset, context: Context) -> Scores:
-    encoding, shares = Encoding(data.X), data.row_shares
+    encoding, shares = data.encoding(), data.row_shares
     target = target_variable(data, shares)
 
     def measure(features: np.ndarray) -> np.ndarray:
-        block = linear_block(encoding, features, shares)
+        block = linear_block(encoding, features, shares, target)
         return statistic(block.explained(target), block.freedom, freedom_of(target), data.n_rows)
 
     return Scores(streamed(measure, encoding, context))
@@ -45,7 +46,7 @@ class Variance(RankMethod):
     tasks = ("classes", "regression", "survival")
 
     def score(self, data: Dataset, context: Context) -> Scores:
-        encoding, shares = Encoding(data.X), data.row_shares
+        encoding, shares = Encoding(data.X, learn_cleaning(data.X)), data.row_shares
         variances = streamed(lambda part: linear_block(encoding, part, shares).variances, encoding, context)
         return Scores(variances)
 

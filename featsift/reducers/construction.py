@@ -119,7 +119,7 @@ class Construction(ReduceMethod):
         data.target.require(self.tasks, name, instead="pca")
         counted = np.arange(data.n_rows) if data.weights is None else np.flatnonzero(data.weights)
         data = data.rows(random_rows(counted, self.sample, job.seed))
-        prepare = Prepare(scale=False).fit(data.X, sample_weight=data.weights)
+        prepare = Prepare(scale=False, cleaning=()).fit(data.X, sample_weight=data.weights)
         kept, rng = KeptFormulas(prepare.transform(data.X), data), np.random.default_rng(job.seed)
         wanted = job.n_components or 10
         first = self.search(kept, rng)[0]

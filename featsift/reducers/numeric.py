@@ -33,7 +33,7 @@ class Embedding(ReduceMethod):
         return state["estimator"].transform(design)
 
     def fit(self, job: FitInput) -> State:
-        prepare = Prepare(scale=self.scale, keep_sparse=self.keeps_sparse).fit(job.X)
+        prepare = Prepare(scale=self.scale, keep_sparse=self.keeps_sparse, cleaning=()).fit(job.X)
         return {"prepare": prepare, **self._fit_design(prepare.transform(job.X), job)}
 
     def transform(self, state: State, X: Matrix) -> np.ndarray:

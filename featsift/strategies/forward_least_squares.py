@@ -75,11 +75,11 @@ class _UnitFit(GrowingFit):
     """A fit that grows by whole units. Unless it `refits`, a unit's gain ignores its overlap with the chosen."""
 
     def __init__(self, data: Dataset, space: SearchSpace, refits: bool) -> None:
-        self.encoding, self._shares, self._refits = Encoding(data.X), data.row_shares, refits
+        self.encoding, self._shares, self._refits = data.encoding(), data.row_shares, refits
         self.units, every = space.units.expand(self.encoding.spans), np.arange(len(self.encoding.owner))
         whole: Any = None
         if sparse.issparse(data.X):
-            whole = SparseColumns(data.X, self._shares)
+            whole = SparseColumns(self.encoding.sparse_design(), self._shares)
         elif len(every) * data.n_rows <= KEPT_CELLS:
             whole = self._columns(every)
 

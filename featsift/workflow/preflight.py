@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.compose import ColumnTransformer
 
+from featsift.data.cleaning import warn_of_outliers
 from featsift.data.dataset import Dataset
 from featsift.data.leaks import leaking_columns
 from featsift.data.matrix import columns_not_finite, is_text
@@ -269,6 +270,15 @@ def scoring_notes(validation: CrossValidation, data: Dataset) -> list[str]:
                 f"{shares.max():.2f}. Use the scoring {data.target.default_scoring}."
             )
     return notes
+
+
+def warn_of_cells(data: Dataset, allowed: Sequence[int] | np.ndarray) -> None:
+    """Of outliers, for Python. The command line has done so when it read the file."""
+    try:
+        cleaning = data.cleaning
+    except (TypeError, ValueError):  # a model of the user's own may take cells that we cannot read
+        return
+    warn_of_outliers(data.X, cleaning, {column: data.names[column] for column in allowed}, stacklevel=5)
 
 
 def warn_of_leaks(data: Dataset, allowed: Sequence[int] | np.ndarray) -> None:

@@ -32,6 +32,9 @@ def test_what_is_set_aside_and_what_is_not():
         "store_id": count % 5,
         "late change": count == 99,
         "ticked": ["yes", None] * 50,
+        "tick box": [1, np.nan] * 50,
+        "late blank": [1] * 99 + [np.nan],
+        "ticked true": pd.array([True, None] * 50, dtype="boolean"),
         "day": pd.date_range("2024-01-01", periods=100),
     }
     frame = pd.DataFrame({name: values for name, (values, _) in unusable.items()} | usable)
@@ -41,7 +44,7 @@ def test_what_is_set_aside_and_what_is_not():
 @given(arrays(np.float32, (40, 6), elements=st.sampled_from([0, 1, np.nan])))
 def test_constant_columns_in_every_form(X):
     names = list("abcdef")
-    expected = [at for at in range(6) if pd.Series(X[:, at]).nunique() < 2]
+    expected = [at for at in range(6) if pd.Series(X[:, at]).nunique(dropna=False) < 2]
     assert list(unusable_columns(X, names)) == list(unusable_columns(pd.DataFrame(X), names)) == expected
     X = np.nan_to_num(X)
     assert (

@@ -48,7 +48,7 @@ def test_the_four_row_example():
 def test_equal_to_brute_force_with_dense_sparse_and_incomplete_columns(seed, n_rows, n_classes, form):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n_rows, 23)) * (rng.random((n_rows, 23)) < rng.choice([0.1, 1], 23))
-    X[::5, 2], X[:, 7] = np.nan, 3
+    X[::5, 2], X[1, 2], X[:, 7] = np.nan, 1, 3
     y = np.r_[n_classes, np.arange(n_rows - 1) % n_classes]  # one class has a single row
     expected = plain_relieff(plain_differences(X), y, 3)
     assert scores("relieff", form(X), y, n_neighbors=3, task="classes") == pytest.approx(expected, abs=1e-6)

@@ -90,7 +90,7 @@ def test_missing_values_categories_and_constants_are_taken(method):
     X, y = cohort(0, 240)
     frame = pd.DataFrame(X).add_prefix("x").assign(x3=pd.qcut(X[:, 3], 3, list("abc")), same=0.1, none=np.nan)
     frame["site"] = pd.Categorical(np.arange(240) % 120)
-    frame.loc[::5, ["x1", "x3", "same"]] = np.nan
+    frame.loc[::5, ["x1", "x3"]] = np.nan
     ranker = Ranker(method, k=2).fit(frame, y)
     assert ranker.get_feature_names_out().tolist() == ["x1", "x3"]
     assert ranker.scores_[5] == ranker.scores_[6] == ranker.scores_.min()

@@ -18,7 +18,7 @@ from sklearn.model_selection import ShuffleSplit, StratifiedKFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils.validation import has_fit_parameter
 
@@ -186,6 +186,7 @@ def test_mixed_tables_keep_the_compiled_scorers(name, no_fallback):
     frame = pd.DataFrame(X).add_prefix("c")
     frame["c0"] = pd.qcut(X[:, 0], 3, labels=["low", "middle", "high"])
     frame.loc[::7, "c5"] = np.nan
+    indicator = FunctionTransformer(lambda part: part.isna() * (1e-4 if name == "naive-bayes" else 1.0))
     scoring = "roc_auc" if classes else "r2"
     scorer, folds = build(model, frame, y, scoring)
     for subsets in batches():
@@ -193,7 +194,8 @@ def test_mixed_tables_keep_the_compiled_scorers(name, no_fallback):
             part = frame.iloc[:, subsets[index]]
             encode = make_column_transformer(
                 (OneHotEncoder(sparse_output=False), [name for name in part if name == "c0"]),
-                remainder=make_pipeline(SimpleImputer(), StandardScaler()),
+                (make_pipeline(SimpleImputer(), StandardScaler()), [name for name in part if name != "c0"]),
+                (indicator, [name for name in part if name == "c5"]),
             )
             by_hand = refit(make_pipeline(encode, model[-1]), part, y, folds, scoring)
             np.testing.assert_allclose(values, by_hand, atol=1e-8)

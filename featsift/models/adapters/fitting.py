@@ -24,6 +24,7 @@ from featsift.models.adapters.estimators import (
 )
 from featsift.models.adapters.routing import requests_weights
 from featsift.models.cross_validation import CrossValidation
+from featsift.models.named import cleaner_of, tell_cleaning
 
 
 class SubsetFitter:
@@ -48,6 +49,8 @@ class SubsetFitter:
         checkpoint()
         data, model, X = self._data, fresh_copy(self._estimator), self.inputs(rows)
         y = data.target.y(rows)
+        if (cleaner := cleaner_of(model)) is not None:
+            tell_cleaning(cleaner, data.cleaning.take(self._columns))
         if weights is None:
             weights = None if data.weights is None else data.weights[rows]
         elif (weights == 1).all():  # some models are much slower with any weights

@@ -152,7 +152,10 @@ def make_design(data: Dataset, *, takes_sparse: bool, weighted: bool, scale: boo
         data = data.rows(np.flatnonzero(data.weights))
     given = data.weights / data.weights.mean() if weighted and data.weights is not None else None
     few_cells = SPARSE_SHARE * data.n_rows * data.n_features if takes_sparse else -1
-    prepare = Prepare(scale=scale, keep_sparse=sparse.issparse(data.X) and data.X.nnz <= few_cells)
+    # An even indicator gets the variance of a standardised number, and so the same penalty.
+    prepare = Prepare(
+        scale, sparse.issparse(data.X) and data.X.nnz <= few_cells, data.cleaning, indicator=2.0
+    )
     X = prepare.fit(data.X, sample_weight=given).transform(data.X)
     if sparse.issparse(X) and not takes_sparse:
         X = X.toarray()

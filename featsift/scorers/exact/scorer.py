@@ -11,6 +11,7 @@ from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.data.ragged import Ragged
 from featsift.models.cross_validation import CrossValidation
+from featsift.models.named import cleaner_of
 from featsift.scorers.exact.columns import DOUBTFUL, EXACT, UNSHARED, FoldView, runs_of
 from featsift.scorers.exact.metrics import METRICS
 from featsift.scorers.exact.model import FoldModel, FoldRows
@@ -31,7 +32,7 @@ class CompiledModel:
     estimator: Any  # the last step
     metric: str
     scales: bool
-    encodes: bool  # categories and missing values, as `Prepare` does
+    encodes: bool  # categories, missing values and outliers, as `Prepare` does
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,19 @@ class ExactScorer(GeneralScorer):
     def __init__(self, data: Dataset, validation: CrossValidation, compiled: CompiledModel) -> None:
         super().__init__(data, validation)
         self._compiled = compiled
-        self._encoding = encoding = Encoding(data.X)
-        self._scaled = compiled.scales & ~encoding.categorical[encoding.owner]
+        self._encoding = encoding = data.encoding() if compiled.encodes else Encoding(data.X)
+        self._scaled = compiled.scales & encoding.numeric
         self._metric = ChainMap(*METRICS.values())[compiled.metric]
         is_small = len(encoding.owner) * data.n_rows <= _KEPT_CELLS
-        self._whole = encoding.design(np.arange(len(encoding.owner))) if is_small else None
+        self._whole = self._design(np.arange(len(encoding.owner))) if is_small else None
         kind = resolve_name(f"featsift.scorers.{compiled.model}")
         self._folds = [self._prepared(kind, train, test) for train, test in validation.folds]
+
+    def _design(self, columns: np.ndarray) -> np.ndarray:
+        block, indicators = self._encoding.design(columns), self._encoding.indicators[columns]
+        if indicators.any():
+            block[indicators] *= cleaner_of(self._validation.estimator).indicator
+        return block
 
     def _prepared(self, kind: type[FoldModel], train: np.ndarray, test: np.ndarray) -> _Fold:
         target, weights, metric = self._data.target, self._data.weights_or_ones, self._compiled.metric
@@ -97,7 +104,7 @@ class ExactScorer(GeneralScorer):
         if block is None:
             given = subsets.base, subsets.changes.items
             columns = np.union1d(*given)
-            block, scaled = self._encoding.design(columns), scaled[columns]
+            block, scaled = self._design(columns), scaled[columns]
             base, items = (np.searchsorted(columns, one).astype(np.int32) for one in given)
             subsets = replace(subsets, base=base, changes=Ragged(subsets.changes.starts, items))
         values = np.empty((len(subsets), len(self._folds)))

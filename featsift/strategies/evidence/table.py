@@ -33,7 +33,7 @@ def make_table(data: Dataset, space: SearchSpace, seed: int) -> StandardisedTabl
     sampled = data.n_rows > most
     if sampled:
         data = data.rows(np.sort(even_sample(data, most, seed)))
-    encoding = Encoding(data.X)
+    encoding = data.encoding()
     columns, units = _encoded(encoding, space.units, MOST_LEVELS)
     covariates, _ = _encoded(encoding, space.forced, data.n_rows)
     bare, n_sampled = data.columns(np.zeros(0, dtype=np.int64)), data.n_rows * sampled
@@ -60,6 +60,7 @@ def _encoded(encoding: Encoding, units: Ragged, most_levels: int) -> tuple[np.nd
     for place in np.flatnonzero(encoding.categorical[units.items] & (spans.sizes > 2)):
         codes = encoding.values(units.items[place : place + 1])[0]
         counts = np.bincount(codes[codes >= 0].astype(np.int64), minlength=spans.sizes[place])
+        counts[-1] += np.isnan(codes).sum() * encoding.cleaning.indicated[units.items[place]]
         wanted[spans.starts[place] + np.argsort(-counts, kind="stable")[most_levels:]] = False
     values = standardised(encoding.design(spans.items[wanted]))
     varies = values.any(axis=1)

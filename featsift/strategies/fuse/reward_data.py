@@ -7,7 +7,6 @@ from scipy import sparse
 
 from featsift.data.dataset import Dataset
 from featsift.data.design import contrasts_of, standardise
-from featsift.data.encoding import Encoding
 from featsift.data.matrix import column_chunks
 from featsift.data.prepare import Prepare
 from featsift.data.sampling import codes_of, even_sample, even_shares, members_of
@@ -51,19 +50,19 @@ def choose_pool(data: Dataset, n_columns: int, seed: int) -> np.ndarray:
 def make_reward_data(
     data: Dataset, space: SearchSpace, seed: int, k: int, n_queries: int, tie_credit: float
 ) -> RewardData:
-    encoding = Encoding(data.X)
+    encoding = data.encoding()
     pool = choose_pool(data, len(encoding.owner), seed)
     is_sparse, scaled = sparse.issparse(data.X), sparse.csc_matrix((1, 1))
     width = -(-len(pool) // PADDING) * PADDING
     matrix = np.zeros((0 if is_sparse else len(encoding.owner), width), np.float32)
     if is_sparse:
-        scaled = Prepare(keep_sparse=True).fit_transform(data.X[pool]).tocsc()
+        scaled = Prepare(keep_sparse=True, cleaning=data.cleaning).fit_transform(data.X[pool]).tocsc()
     shares = np.full(len(pool), 1 / len(pool))
     for chunk in column_chunks(data.n_rows, len(matrix)):
         block = encoding.design(np.arange(chunk.start, chunk.stop)).take(pool, axis=1)
         variances = standardise(block, shares, np.sqrt(shares))
         # Numbers get a variance of 1. Levels keep their own, or a rare one would outweigh every other column.
-        wanted = np.where(encoding.categorical[encoding.owner[chunk]], variances, 1.0)
+        wanted = np.where(encoding.numeric[chunk], 1.0, variances)
         matrix[chunk, : len(pool)] = block * np.sqrt(len(pool) * wanted)[:, None]
     targets = np.ascontiguousarray(contrasts_of(data, pool))
     if not np.isin(targets, (0, 1)).all():
