@@ -19,7 +19,7 @@ from featsift.errors import InputError, listing
 from featsift.io.readers.annotated import from_anndata, is_anndata, obs_column
 from featsift.strategies.space import column_positions
 from featsift.workflow.config import SearchConfig
-from featsift.workflow.preflight import warn_of_leaks
+from featsift.workflow.preflight import warn_of_cells, warn_of_leaks
 from featsift.workflow.run import Observer, Run
 from featsift.workflow.validation import is_named, needs_target, stated_task
 
@@ -61,7 +61,9 @@ def prepare_run(
         set_aside = _unusable(config, data)
     run = Run(config, data, set_aside=set_aside)
     keys = _key_columns(config)
-    warn_of_leaks(data, [column for column in run.allowed.tolist() if data.names[column] not in keys])
+    features = [column for column in run.allowed.tolist() if data.names[column] not in keys]
+    warn_of_leaks(data, features)
+    warn_of_cells(data, features)
     return run
 
 

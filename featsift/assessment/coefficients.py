@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, RobustScaler, StandardScaler
 
 from featsift.data.dataset import Dataset
-from featsift.data.encoding import Encoding
+from featsift.data.encoding import Cleaning, Encoding
 from featsift.data.prepare import Prepare
 from featsift.data.sampling import random_rows
 from featsift.models.adapters.estimators import family_of, final_step
@@ -42,7 +42,9 @@ def coefficients_of(data: Dataset, validation: CrossValidation, columns: np.ndar
         raise_if_shortage(error)
         return None
     before, last = _split(getattr(fitted, "model", fitted))
-    scaler, encoding = before[0] if before else None, Encoding(fitter.inputs(rows))
+    scaler = before[0] if before else None
+    cleaning = Cleaning(*scaler.cleaning_) if type(scaler) is Prepare else None
+    encoding = Encoding(fitter.inputs(rows), cleaning)
     owner = getattr(scaler, "owner_", np.arange(len(columns)))
     outcomes, values = _by_outcome(last, data, validation.scoring, len(owner))
     if values is None:
@@ -53,16 +55,18 @@ def coefficients_of(data: Dataset, validation: CrossValidation, columns: np.ndar
         place = int(np.searchsorted(in_order, column))
         levels = getattr(scaler, "levels_", {}).get(place)
         spread = None if levels is not None else _spread(encoding.values(np.array([place]))[0])
+        parts: list[Any] = [None] if levels is None else [str(level) for level in levels]
+        parts += ["(missing)"] * int(encoding.cleaning.indicated[place])
         terms += [
             Coefficient(
                 feature=data.names[column],
-                level=None if levels is None else str(level),
+                level=level,
                 outcome=outcome,
                 value=value,
-                standardised=None if spread is None else value * spread,
+                standardised=None if spread is None or level else value * spread,
             )
             for outcome, line in zip(outcomes, values[:, owner == place].tolist(), strict=True)
-            for level, value in zip([None] if levels is None else levels, line, strict=False)
+            for level, value in zip(parts, line, strict=False)
         ][: max(_MOST_TERMS // len(columns), 30)]
     odds = isinstance(last, LogisticRegression) and len(outcomes) == 1
     ratio = "hazard" if is_cox else "odds" if odds else None

@@ -92,6 +92,8 @@ class FitAndTest:
             data, origins = self.stages(data)
         if data.n_rows < n_rows:
             train, test = (np.flatnonzero(np.isin(origins, side)) for side in (train, test))
+        if self.needs.blocks:  # the only split: its test rows are new, as they would be to the final model
+            data = replace(data, cleaned_by=train)
         return replace(or_its_error(lambda: self._test(data, train, test)), rows=origins[test])
 
     def _test(self, data: Dataset, train: np.ndarray, test: np.ndarray) -> Tested:

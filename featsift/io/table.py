@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
+from featsift.data.cleaning import outlier_warning
 from featsift.data.dataset import Dataset, make_dataset
 from featsift.data.leaks import leaking_columns
 from featsift.data.matrix import Matrix
@@ -96,6 +97,9 @@ def load_table(
                 f"{listing(leaks)} alone predict(s) the target almost perfectly. If that is known only once "
                 "the outcome is, leave it out with --exclude."
             )
+        checked = {column: name for column, name in enumerate(data.names) if name not in keys}
+        if far := outlier_warning(X, data.cleaning, checked, lambda name, row: raw.places(name, rows[[row]])):
+            raw.warnings.append(far)
     else:
         data = Dataset(X, RegressionTarget(np.zeros(len(rows))), tuple(features.names))
     return Table(data, ", ".join(targets), include, features.kinds, set_aside, rows, raw.notes, raw.warnings)

@@ -60,7 +60,9 @@ def _make(context: WorkContext) -> BinnedTable:
     categorical, trends = np.zeros(len(columns), dtype=bool), np.zeros(len(columns))
     bin_scores = np.zeros((len(columns), 256), dtype=np.float32)
     for chunk in column_chunks(data.n_rows, len(columns)):
-        encoding = Encoding(take_rows(take_columns(data.X, columns[chunk]), rows))
+        encoding = Encoding(
+            take_rows(take_columns(data.X, columns[chunk]), rows), data.cleaning.take(columns[chunk])
+        )
         categorical[chunk] = encoding.categorical
         fine[chunk] = dense_bins(encoding, np.arange(len(encoding.categorical)), _N_FINE)
     for place, codes in enumerate(fine):
