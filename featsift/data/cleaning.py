@@ -20,6 +20,7 @@ _SAMPLE_ROWS = 200
 _MOST_NAMED = 5
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def learn_cleaning(X: Matrix, target: Target | None = None) -> Cleaning:
     """Without a target no value is an outlier, since only the target can tell one from a true extreme."""
     encoding = Encoding(X.tocsc() if sparse.issparse(X) else X)
@@ -106,12 +107,10 @@ def _reach(distances: np.ndarray, jumps: np.ndarray) -> float | None:
     count = len(distances)
     for jump in jumps[jumps >= 0.9 * count]:
         usual = distances[:jump]
-        if (
-            np.count_nonzero(usual) < _FEWEST_USUAL + count - jump
-        ):  # too few differ from the median to show what is usual
-            continue
+        if np.count_nonzero(usual) < _FEWEST_USUAL + count - jump:
+            continue  # too few differ from the median to show what is usual
         # A long tail may well go further, and few rows show little of it.
-        reach = usual[-1] * max(GAP, usual[-1] / usual.mean()) * (1 + 100 / count)
+        reach = usual[-1] * max(GAP, usual[-1] / usual.mean()) * (1 + 200 / count)
         if distances[jump] > reach and len(np.unique(distances[jump:])) <= 3 + count // 1000:
             return reach
     return None

@@ -166,7 +166,7 @@ def make_design(data: Dataset, *, takes_sparse: bool, weighted: bool, scale: boo
 
     X = X.tocsc() if sparse.issparse(X) else X
     low, high = (np.ravel(dense(end)) for end in (X.min(axis=0), X.max(axis=0)))
-    # A missing value filled with the mean of a constant may differ from it by rounding.
+    # A column that varies only by rounding is constant.
     size = np.maximum(np.abs(low), np.abs(high)) + np.abs(prepare.centre_ / prepare.scale_)
     varies = high - low > 1e-14 * size
     if not varies.all():

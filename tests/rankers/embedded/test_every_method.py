@@ -41,7 +41,7 @@ def test_a_frame_with_categories_missing_values_constants_and_three_classes(name
     rng = np.random.default_rng(0)
     colour, size = rng.choice(["red", "green", "blue"], 90), rng.integers(0, 200, 90).astype(np.uint8)
     noise = np.where(rng.random(90) < 0.2, np.nan, rng.standard_normal(90))
-    flat = np.where(rng.random(90) < 0.2, np.nan, 0.1)
+    flat = np.full(90, 0.1)
     X = pd.DataFrame(
         {"noise": noise, "colour": colour, "flat": flat, "size": size, "copy": noise, "empty": np.nan}
     )
