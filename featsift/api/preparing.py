@@ -20,7 +20,7 @@ from featsift.io.frames import for_named_models, schema_of
 from featsift.io.readers.annotated import from_anndata, is_anndata, obs_column
 from featsift.strategies.space import column_positions
 from featsift.workflow.config import SearchConfig
-from featsift.workflow.preflight import warn_of_leaks
+from featsift.workflow.preflight import warn_of_cells, warn_of_leaks
 from featsift.workflow.run import Observer, Run
 from featsift.workflow.validation import is_named, needs_target, stated_task
 
@@ -77,7 +77,9 @@ def checked_run(
     config: SearchConfig, data: Dataset, schema: Schema, set_aside: dict[str, str], **known: Any
 ) -> Run:
     run, keys = Run(config, data, schema=schema, set_aside=set_aside, **known), _key_columns(config)
-    warn_of_leaks(data, [column for column in run.allowed.tolist() if data.names[column] not in keys])
+    features = [column for column in run.allowed.tolist() if data.names[column] not in keys]
+    warn_of_leaks(data, features)
+    warn_of_cells(data, features)
     return run
 
 

@@ -62,11 +62,13 @@ def _prepared(
     rows, model = loader.held_out(table, source_of(request), config.stages), request.model
     held = rows.roles if isinstance(rows, StreamedRows) else rows
     searched, notes = (held.searched, held.notes) if held else (table.data, [])
+    stored = {"request": request.to_json(), "columns": table.kinds, "streamed": loader.size}
+    unsearched = table.data.n_rows - searched.n_rows
     run = Run(
         config,
         searched,
         shuffles=shuffles(request, table),
-        stored={"request": request.to_json(), "columns": table.kinds, "streamed": loader.size},
+        stored=stored | ({"unsearched": unsearched} if request.holdout and unsearched else {}),
         schema=table.schema,
         assessed=bool(request.assess or rows),
         target=table.target,

@@ -63,6 +63,18 @@ def select_named(X: Any, names: Sequence[str]) -> Any:
     return X.select(polars.nth(places))
 
 
+def in_fitted_order(X: Any, fitted: Any) -> Any:
+    """scikit-learn checks labels that are text. Others, which `fitted` keeps in `_labels`, are matched here."""
+    labels = getattr(fitted, "_labels", None)
+    return select_named(X, labels) if labels and goes_by_label(X, labels, False) else X
+
+
+def other_labels(X: Any) -> list[str] | None:
+    """A frame's labels as text, if they are not text already."""
+    is_text = all(isinstance(label, str) for label in getattr(X, "columns", ()))
+    return None if is_text else labels_of(X)
+
+
 def like(given: Any, frame: pd.DataFrame) -> Any:
     """`frame` as the kind of table that was given."""
     if isinstance(given, pd.DataFrame):

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from featsift.data.dataset import checked_weights
 from featsift.data.matrix import Matrix, as_frame, as_matrix, column_names, refuse_infinities, with_categories
+from featsift.data.selecting import in_fitted_order, other_labels
 from featsift.errors import InputError
 from featsift.method_settings import MethodSettings, is_count
 from featsift.reducers import REDUCERS
@@ -81,14 +82,14 @@ class Reducer(TransformerMixin, MethodSettings):
             )
         size = None if self.n_components is None else int(self.n_components)
         self._state = method.fit(FitInput(table, y, weights, size, self._seed(), groups))
-        self._input_names = list(column_names(table))
+        self._input_names, self._labels = list(column_names(table)), other_labels(table)
         self.estimator_ = self._state.get("estimator")
         return self
 
     def transform(self, X: Any) -> Any:
         """The new features of any rows: an array, or for "propositionalisation" a frame."""
         check_is_fitted(self, "estimator_")
-        return self._method().transform(self._state, self._table(X, reset=False))
+        return self._method().transform(self._state, self._table(in_fitted_order(X, self), reset=False))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self, "estimator_")

@@ -4,6 +4,7 @@ Format 1 and format 2 were both written as featsift 0.1.0. Nothing here changes 
 this module, so it imports little itself.
 """
 
+import json
 import os
 import re
 import sys
@@ -50,6 +51,9 @@ _DEFAULTS_OF_FORMAT_1: dict[str, dict[str, Any]] = {
     "ranker med": {"c": 10.0},
     "reducer genetic-programming": {"residual": False},
 }
+# XGBoost merged some levels and took a stored zero for a number; constraints were dropped from some subsets.
+_MISFITTED_BOOSTER = re.compile(r'xgboost|"interaction_constraints": (?!null)')
+_ROWS = {"features", "target", "groups", "weights", "time", "cv"}
 _READ_AS_EVER = (".csv", ".parquet", ".feather")
 _UNEXPLAINED_DEATH = "the model crashed, or memory ran out."
 
@@ -100,6 +104,9 @@ def _from_format_2(run: dict[str, Any]) -> dict[str, Any]:
     usual = "cox" if run["data"].get("task") == "survival" else "knn"
     if settings.get("strategy") != "auto":  # only that strategy chose its model
         run["default_model"] = usual
+    run["method"] |= {"copies": 0, "topped_up": False, "cross_fitted": False, "cleaned": False}
+    if _MISFITTED_BOOSTER.search(json.dumps(settings.get("estimator"))):
+        run["method"]["revision"] = 0
     if request := run.get("request"):
         source = {key: value for key, value in request["source"].items() if key != "format_1"}
         sets_model = any(pair.strip().startswith("model.") for pair in request.get("settings") or ())
@@ -119,25 +126,42 @@ def with_unnamed_model(earlier: dict[str, Any], now: dict[str, Any]) -> dict[str
 def corrected(earlier: dict[str, Any], now: dict[str, Any]) -> set[str]:
     """The parts of a run's data and settings that may differ because this release reads or splits more rightly."""
     began, request, data = earlier.get("began_as"), earlier.get("request"), earlier["data"]
+    if not began:
+        return set()
     is_panel = bool(data.get("groups") and data.get("time"))
-    if not (began and request):
-        return {"cv"} if began == 1 and is_panel else set()
-    source, parts = request["source"], {"cv"} if began == 1 else set()  # it did not shuffle a sorted table
-    if _has_new_dates(earlier.get("columns", {}), now.get("columns", {})):
+    # Format 1 did not shuffle a sorted table.
+    parts = {"cv"} if now["method"].get("copies") or (began == 1 and (request or is_panel)) else set()
+    if _is_typed_otherwise(earlier, now):
         parts |= {"column names", "features"}
+    if not request:
+        return parts | (_ROWS if now.get("unsearched") else set())
+    source = request["source"]
     # Other rows or cells cannot be told from another table's, so here the file must at least have its old name.
     if os.path.basename(source["path"]) == os.path.basename(now.get("request", request)["source"]["path"]):
-        if is_panel and request.get("holdout_from"):  # the searched rows are now those of a panel's fold
-            parts |= {"features", "target", "groups", "weights", "time", "cv"}
+        # Other rows are searched: those of a panel's fold, those that a holdout leaves, or more of a rare class.
+        if (is_panel and request.get("holdout_from")) or now.get("unsearched") or earlier.get("streamed"):
+            parts |= _ROWS
+        if source.get("transpose") and source.get("key"):  # annotations among the samples swayed the types
+            parts |= {"column names", "features"}
         if began == 1 and _was_misread(source):
             parts |= set(data)
     return parts
 
 
-def _has_new_dates(kinds: dict[str, str], now: dict[str, str]) -> bool:
-    """Whether the columns are the same, but for some that are dates now, and were categories or set aside."""
-    others = {now.get(name) for name in kinds.keys() | now.keys() if kinds.get(name) != now.get(name)}
-    return others == {"date"}
+def _is_typed_otherwise(earlier: dict[str, Any], now: dict[str, Any]) -> bool:
+    """Whether columns that were categories or set aside are now dates or numbers, or spellings are merged."""
+    then, columns = earlier["schema"].get("columns", {}), now["schema"].get("columns", {})
+    if any(one.get("respelt") and not then.get(name, {}).get("respelt") for name, one in columns.items()):
+        return True
+    if "columns" not in earlier:  # from Python, where dates that were objects or text were categories
+        return "sparse" not in earlier["schema"] and any(
+            one.get("kind") == "date" for one in columns.values()
+        )
+    before, kinds = earlier["columns"], now.get("columns", {})
+    others = {kinds.get(name) for name in before.keys() | kinds.keys() if before.get(name) != kinds.get(name)}
+    return others == {"date"} or (
+        bool(others) and others <= {"date", "number"} and bool(now["method"].get("cleaned"))
+    )
 
 
 def _was_misread(source: dict[str, Any]) -> bool:

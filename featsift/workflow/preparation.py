@@ -289,12 +289,23 @@ class Preparation:
             self._validation(data, folds), names=self.validation.names, outputs=self.validation.outputs
         )
 
+    @property
+    def _cleans(self) -> bool:
+        """Whether a missing indicator, a tick box or an outlier has a part in the search."""
+        is_seen = (
+            isinstance(self.estimator, str)
+            or self.plan.stages is not None
+            or not _asks_only_for_scores(self.plan.strategy)
+        )
+        cleaning = self.table.cleaning.take(self.allowed) if is_seen else None
+        return bool(cleaning and (cleaning.indicated.any() or cleaning.rewritten.any()))
+
     def description(self) -> dict[str, Any]:
         """What a later release needs to know this run again, to resume it as it began, or to load it."""
         defaults = describe(present_defaults(self.plan.strategy, self.plan.stages))
         method = {"plan": self._described_plan, "revision": self.plan.strategy.revision}
         method |= {"topped_up": self._topped_up, "copies": self._n_copies}
-        method |= {"cross_fitted": any(map(cross_fits, leaves(self.plan.stages)))}
+        method |= {"cross_fitted": any(map(cross_fits, leaves(self.plan.stages))), "cleaned": self._cleans}
         return {
             "data": fingerprint(self.table),
             "settings": settings_of(self.config, self.validation.folds, self._defaults),

@@ -194,3 +194,15 @@ def test_a_column_that_is_newly_read_as_dates_is_a_change_of_reading():
 
 def test_the_survival_model_of_an_empty_answer_keeps_its_stored_name():
     assert pickle.loads(b"cfeatsift.data.target\nConstantRisk\n.")().score(None, None) == 0.5
+
+
+def test_what_this_release_reads_or_splits_otherwise_may_differ_and_nothing_else():
+    earlier = migrate.description(json.loads((FORMAT_2 / "fdr" / "run" / "run.json").read_text()))
+    ticked = {"columns": earlier["columns"] | {"tick": "number"}}
+    cleaned = {"method": earlier["method"] | {"cleaned": True}}
+    respelt = {"schema": {"columns": {"region": {"kind": "category", "respelt": {"West": "west"}}}}}
+    assert migrate.corrected(earlier, earlier | ticked) == set()
+    for change in (ticked | cleaned, respelt):
+        assert migrate.corrected(earlier, earlier | change) == {"column names", "features"}
+    assert migrate.corrected(earlier, earlier | {"method": {"copies": 9}}) == {"cv"}
+    assert "target" in migrate.corrected(earlier, earlier | {"unsearched": 9})

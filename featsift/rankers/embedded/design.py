@@ -152,7 +152,10 @@ def make_design(data: Dataset, *, takes_sparse: bool, weighted: bool, scale: boo
         data = data.rows(np.flatnonzero(data.weights))
     given = data.weights / data.weights.mean() if weighted and data.weights is not None else None
     few_cells = SPARSE_SHARE * data.n_rows * data.n_features if takes_sparse else -1
-    prepare = Prepare(scale=scale, keep_sparse=sparse.issparse(data.X) and data.X.nnz <= few_cells)
+    # An even indicator gets the variance of a standardised number, and so the same penalty.
+    prepare = Prepare(
+        scale, sparse.issparse(data.X) and data.X.nnz <= few_cells, data.cleaning, indicator=2.0
+    )
     X = prepare.fit(data.X, sample_weight=given).transform(data.X)
     if sparse.issparse(X) and not takes_sparse:
         X = X.toarray()
@@ -163,7 +166,7 @@ def make_design(data: Dataset, *, takes_sparse: bool, weighted: bool, scale: boo
 
     X = X.tocsc() if sparse.issparse(X) else X
     low, high = (np.ravel(dense(end)) for end in (X.min(axis=0), X.max(axis=0)))
-    # A missing value filled with the mean of a constant may differ from it by rounding.
+    # A column that varies only by rounding is constant.
     size = np.maximum(np.abs(low), np.abs(high)) + np.abs(prepare.centre_ / prepare.scale_)
     varies = high - low > 1e-14 * size
     if not varies.all():
