@@ -57,7 +57,8 @@ def explain(result: Result, job: Job, session: Session) -> Result:
     if not all(work.done.all() for work in works):
         return result
 
-    _warn_of_failures(works, "a contribution or a substitute")
+    # Without its only feature, no model of the user's is left to fail.
+    _warn_of_failures(works[len(units) == 1 :], "a contribution or a substitute")
     # A failed subset has NaN, which becomes the worst score.
     dropped, *swapped = (np.fmax(work.values.mean(axis=1), -np.inf) for work in works)
     without = {

@@ -292,11 +292,8 @@ class Preparation:
     @property
     def _cleans(self) -> bool:
         """Whether a missing indicator, a tick box or an outlier has a part in the search."""
-        is_seen = (
-            isinstance(self.estimator, str)
-            or self.plan.stages is not None
-            or not _asks_only_for_scores(self.plan.strategy)
-        )
+        is_ours = isinstance(self.estimator, str) or not _asks_only_for_scores(self.plan.strategy)
+        is_seen = is_ours or self.plan.stages is not None
         cleaning = self.table.cleaning.take(self.allowed) if is_seen else None
         return bool(cleaning and (cleaning.indicated.any() or cleaning.rewritten.any()))
 

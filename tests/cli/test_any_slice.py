@@ -34,9 +34,10 @@ NUMBERS = np.c_[
     TABLE.amount,
     TABLE.day.dt.day_of_year,
     TABLE["count"].fillna(TABLE["count"].mean()),
+    TABLE["count"].isna(),
     np.eye(4)[TABLE.shop],
 ]
-y = NUMBERS @ [0.01, 0.1, 3, 0, 5, -5, 9] + RNG.normal(size=ROWS)
+y = NUMBERS @ [0.01, 0.1, 3, 2, 0, 5, -5, 9] + RNG.normal(size=ROWS)
 EXPECTED = LinearRegression().fit(NUMBERS, y).predict(NUMBERS)
 SEARCH = "--model linear --strategy forward --cv 2 --jobs 1 --refit --out run"
 # As the training table spells the shops, and as new rows may.

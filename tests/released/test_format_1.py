@@ -45,7 +45,7 @@ FINISHED = [
     "mixed-columns",
 ]
 # Their strategy, their planner, or the folds of a table that is sorted by its target have changed.
-CORRECTED = ["selective-naive-bayes", "default", "forward-least-squares", "sorted-target"]
+CORRECTED = ["mixed-columns", "selective-naive-bayes", "default", "forward-least-squares", "sorted-target"]
 SEARCHES = ["search", "search-fuse", "search-stages"]
 
 

@@ -147,6 +147,7 @@ def test_the_included_columns_may_be_the_whole_answer(name, options, expected):
     assert chosen(search(name, **options).fit(X, t)) == expected
 
 
+@pytest.mark.filterwarnings("ignore:A trial fit failed")  # guided says that too
 def test_subsets_that_fail_rank_last_and_are_reported(name):
     broken = np.column_stack([np.full(ROWS, 7.0), X[:, 1:5]])
     with pytest.warns(match="could not be scored.*a constant column"):
