@@ -147,11 +147,11 @@ def test_the_included_columns_may_be_the_whole_answer(name, options, expected):
     assert chosen(search(name, **options).fit(X, t)) == expected
 
 
-@pytest.mark.filterwarnings("ignore:A trial fit failed")  # guided says that too
 def test_subsets_that_fail_rank_last_and_are_reported(name):
     broken = np.column_stack([np.full(ROWS, 7.0), X[:, 1:5]])
-    with pytest.warns(match="could not be scored.*a constant column"):
+    with pytest.warns(match="a constant column") as caught:  # guided tells of its trial fit too
         found = search(name, Picky(), cv=2).fit(broken, t)
+    assert any("could not be scored" in str(one.message) for one in caught)
     assert chosen(found) == [3, 4]
     for row in found.archive_.to_pylist():
         assert (row["score"] is None) == (row["error"] is not None) == (0 in row["indices"])
