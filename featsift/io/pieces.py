@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 from pyarrow import fs
@@ -23,6 +24,7 @@ from featsift.io.source import TableSource
 
 PIECE_CELLS = 2**24  # row groups are joined up to this, since each piece parses its file's footer
 BATCH_CELLS, BATCH_ROWS = 2**20, (256, 2**16)
+_LONG_TEXT = 100  # bytes
 _BUFFER_BYTES = 2**16  # without a buffer, pyarrow reads each column of a row group whole
 
 T = TypeVar("T")
@@ -88,6 +90,18 @@ class Pieces:
     def names(self) -> Names:
         return Names(list(self.fields), self.source.path)
 
+    def width(self, columns: Sequence[str]) -> int:
+        """In cells. A long text counts as the numbers that would take its room, by the table's first rows."""
+        fields = {name: self.fields[name] for name in columns if "string" in str(self.fields[name].type)}
+        texts = {name: field for name, field in fields.items() if not pa.types.is_nested(field.type)}
+        if not (texts and self.pieces):
+            return len(columns)
+        first = next(_batches(self.system, texts, self.pieces[0], BATCH_ROWS[0])).table
+        lengths = [
+            pc.mean(pc.binary_length(one.cast(pa.large_string()))).as_py() or 0 for one in first.columns
+        ]
+        return len(columns) + sum(int(length) // 8 for length in lengths if length > _LONG_TEXT)
+
     def holding(self, positions: np.ndarray) -> "Pieces":
         """Only the pieces that have one of these rows."""
         found = np.unique(np.searchsorted([piece.first for piece in self.pieces], positions, "right") - 1)
@@ -96,7 +110,8 @@ class Pieces:
     def map(self, function: Callable[[Batch], T], columns: Sequence[str]) -> Iterator[T]:
         """`function` of each batch, which has only `columns`."""
         fields = {name: self.fields[name] for name in columns}
-        work = partial(_results, function, self.system, fields)
+        size = int(np.clip(BATCH_CELLS // self.width(columns), *BATCH_ROWS))
+        work = partial(_results, function, self.system, fields, size)
         found: list[Warning] = []
         for result, own in self.executor(work, self.pieces):
             found = summed([*found, *own])
@@ -136,10 +151,14 @@ def _pieces_of(dataset: ds.FileSystemDataset) -> Iterator[Piece]:
 
 
 def _results(
-    function: Callable[[Batch], T], system: fs.FileSystem, fields: dict[str, pa.Field], piece: Piece
+    function: Callable[[Batch], T],
+    system: fs.FileSystem,
+    fields: dict[str, pa.Field],
+    size: int,
+    piece: Piece,
 ) -> Iterator[tuple[T, list[Warning]]]:
     """Each with its warnings, which a worker could not show."""
-    for batch in _batches(system, fields, piece):
+    for batch in _batches(system, fields, piece, size):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", CellWarning)
             result = function(batch)
@@ -147,8 +166,8 @@ def _results(
         yield result, [one if isinstance(one, CellWarning) else UserWarning(str(one)) for one in messages]
 
 
-def _batches(system: fs.FileSystem, fields: dict[str, pa.Field], piece: Piece) -> Iterator[Batch]:
-    size, first = int(np.clip(BATCH_CELLS // len(fields), *BATCH_ROWS)), piece.first
+def _batches(system: fs.FileSystem, fields: dict[str, pa.Field], piece: Piece, size: int) -> Iterator[Batch]:
+    first = piece.first
     with (
         explaining_damage(piece.path, "parquet"),
         pq.ParquetFile(

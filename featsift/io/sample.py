@@ -28,8 +28,10 @@ _MOST_STRATA = 1000
 _BYTES_A_CELL = 24  # as it is read, joined, and made a matrix
 
 
-def default_size(n_columns: int) -> int:
-    return int(np.clip(_CELLS // n_columns, *_ROWS))
+def default_size(pieces: Pieces) -> int:
+    excluded = pieces.names.any_of(pieces.source.exclude)
+    width = len(excluded) + pieces.width([name for name in pieces.fields if name not in excluded])
+    return int(np.clip(_CELLS // width, *_ROWS))
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,8 @@ def load_sample(
     named = pieces.names.several([*source.include, *source.categorical, *source.numeric], "a column option")
     unread = excluded.difference(named)
     columns = [name for name in pieces.fields if name not in unread]
-    check_shape(f"A sample of {source.path}", (min(size, pieces.n_rows), len(columns)), _BYTES_A_CELL)
+    cell_bytes = _BYTES_A_CELL * pieces.width(columns) / len(columns)
+    check_shape(f"A sample of {source.path}", (min(size, pieces.n_rows), len(columns)), cell_bytes)
     source, strata, counts, n_incomplete = _count_strata(pieces, wanted, size)
     sizes = np.array(list(counts.values()))
     weighs = favours_rare and sizes.sum() > size and has_rare_class(sizes)

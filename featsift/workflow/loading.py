@@ -60,7 +60,7 @@ class Loader:
                 "that is streamed. Put the held-out groups in a file of their own, and give it as --holdout."
             )
         self.pieces = pieces = open_pieces(source, exact_names(source), self.executor)
-        self.size = size or config.max_rows or default_size(len(pieces.fields))
+        self.size = size or config.max_rows or default_size(pieces)
         wanted = replace(RowFilter.of(pieces, self.holdout_from), held_groups=self._held_groups(source))
         weighs = _takes_weights(model or "auto")
         table, self.n_rows = load_sample(pieces, wanted, self.size, config.random_state, weighs, keys)

@@ -1,5 +1,6 @@
 """How much of a Parquet table is read, and when it is streamed."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,9 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from featsift.io import limits
+from featsift.io import limits, sample
+from featsift.io.pieces import open_pieces
+from featsift.io.source import TableSource
 from tests.cli.commands import as_json, output
 
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(4000, 10))).add_prefix("x")
@@ -49,6 +52,14 @@ def test_long_text_counts_with_its_length_unless_it_is_excluded(table):
     name, _ = table(FRAME.assign(remark="the same long remark " * 25), 5 * SIZE)
     assert is_streamed(f"select {name} {SEARCH} --max-rows 200")
     assert not is_streamed(f"select {name} {SEARCH} --max-rows 200 --exclude remark")
+
+
+def test_long_text_makes_the_default_sample_smaller(table, monkeypatch):
+    monkeypatch.setattr(sample, "_CELLS", 12_000)
+    monkeypatch.setattr(sample, "_ROWS", (1, 4000))
+    source = TableSource(table(FRAME.assign(remark="x" * 800), 10**9)[0])
+    assert sample.default_size(open_pieces(source, [])) == 12_000 // (12 + 100)
+    assert sample.default_size(open_pieces(replace(source, exclude=("remark",)), [])) == 1000
 
 
 def test_a_column_that_is_excluded_or_not_needed_is_never_read(table):
