@@ -190,8 +190,7 @@ def _as_numbers(words: Words, source: TableSource, forced: bool) -> TypedColumn 
     true, false = words.among(("true",)), words.among(("false",))
     if (true | false | words.blank).all() and (forced or (true | false).any() or not len(true)):
         return TypedColumn(Column(true_false=True), words.spread(np.where(words.blank, np.nan, true), np.nan))
-    without, units = numerals.split_units(words.distinct)
-    bare = without if numerals.common_unit(words.distinct) else words.distinct
+    bare = numerals.split_units(words.distinct)[0] if numerals.common_unit(words.distinct) else words.distinct
     mark = source.decimal or _own_mark(words, bare) or words.raw.decimal
     values = _parsed(words, bare, mark)
     good = ~np.isnan(values)
@@ -204,7 +203,8 @@ def _as_numbers(words: Words, source: TableSource, forced: bool) -> TypedColumn 
     if not forced and good.sum() <= FEW_NUMBERS and (words.counts[stray] > 2).any():
         return TypedColumn(Column(kind="category"), words.categories(), words.cells(stray))
     values = np.where(np.isin(values, missing_numbers(source)), np.nan, values)
-    seen = tuple(sorted(set(units[good]))) if any(units[good]) else ()
+    units = set(numerals.split_units(words.distinct.filter(good))[1])
+    seen = tuple(sorted(units)) if any(units) else ()
     column = Column(
         decimal=(mark or ".") if is_marked else None, units=seen, strays=_odd_values(words, stray)
     )

@@ -17,11 +17,13 @@ from featsift.data.schema import PLAIN, Column, Schema
 from featsift.data.screening import FEW_LEVELS, MOST_LEVELS, unusable_columns
 from featsift.io.cells import warn_of
 from featsift.io.column_types import TypedColumn, new_levels, type_column
+from featsift.io.dates import parse_dates
 from featsift.io.numerals import MISSING
 from featsift.io.readers.raw import RawTable
 from featsift.io.source import TableSource
 
 _SOURCE = TableSource("X")
+_FIRST_CELLS = 20
 _NUMBERS = "biufm"  # kinds of dtype
 
 
@@ -42,7 +44,7 @@ def _column_of(cells: pd.Series) -> Column:
     if cells.dtype.kind in _NUMBERS:
         return PLAIN
     if cells.dtype.kind == "M":
-        return Column(kind="date", zone=cells.dt.tz and str(cells.dt.tz))
+        return Column(kind="date", zone=(zone := getattr(cells.dtype, "tz", None)) and str(zone))
     if cells.dtype == "category":
         levels = cells.cat.categories
         few = tuple(levels.tolist()) if len(levels) <= MOST_LEVELS else None
@@ -74,7 +76,8 @@ def for_named_models(data: Dataset, keys: Collection[str]) -> tuple[Dataset, Sch
 def _reread(name: str, cells: pd.Series) -> TypedColumn | None:
     if spellings := rare_spellings(cells.array):
         return TypedColumn(Column(kind="category", respelt=spellings), respelt(cells.array, spellings))
-    if unusable_columns(cells.to_frame(), [name]):
+    first = cells.dropna().iloc[:_FIRST_CELLS].astype(str).str.strip().tolist()
+    if not np.isnat(parse_dates(first, None).values).all() and unusable_columns(cells.to_frame(), [name]):
         typed = type_column(_raw(name, cells.astype(object)), name, _SOURCE)
         if typed.kind == "date" and not typed.problem:
             warn_of([typed.stray_warning(name)] if typed.strays else [])

@@ -21,8 +21,8 @@ from featsift.data.encoding import Cleaning, numbers_of
 from featsift.data.matrix import Matrix
 from featsift.data.prepare import Prepare
 from featsift.errors import InputError
-from featsift.models.adapters.levels import OnCodes
 from featsift.models.cox import Cox
+from featsift.models.levels import OnCodes
 from featsift.models.pls import TunedPLS
 
 _MOST_BOOSTED_LEVELS = 255

@@ -25,6 +25,7 @@ SPELLINGS = {
     "iso": DAYS.dt.strftime("%Y-%m-%d"),
     "sas": DAYS.dt.strftime("%d%b%Y").str.upper(),
     "date": DAYS.dt.date,
+    "arrow": DAYS.dt.date.astype("date32[pyarrow]"),
     "period": DAYS.dt.to_period("D"),
     "zoned": DAYS.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
 }

@@ -12,7 +12,7 @@ import pytest
 from featsift.data.encoding import numbers_of
 from featsift.io.pieces import open_pieces
 from featsift.io.source import TableSource
-from featsift.io.table import load_features
+from featsift.io.table import load_features, load_roles
 from tests.cli.commands import as_json, attempt
 from tests.io.files import column_file, load, refusal, write
 
@@ -129,8 +129,10 @@ def test_columns_that_the_labels_do_not_name_go_before_any_typing(counts):
     np.testing.assert_array_equal(table.data.X, counts[:-1])
     (warning,) = table.warnings
     assert "'Strand'" in warning
-    source = TableSource("t.tsv", **options).read_by(table.schema)
-    X, kept = load_features(source, ["g0"], ["sample"])
+    source = TableSource("t.tsv", "y", **options).read_by(table.schema)
+    held_out = load_features(source, ["g0"])[0].iloc[load_roles(source)[2]]
+    assert held_out["g0"].tolist() == counts["g0"][:-1].tolist()
+    X, kept = load_features(source.given(every_row=True), ["g0"], ["sample"])
     assert (
         X["g0"][kept["sample"].isin(counts.index)].tolist() == counts["g0"].tolist()
     )  # the unlabelled one too

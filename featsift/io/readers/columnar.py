@@ -52,7 +52,7 @@ def read_parquet(source: TableSource, exact: Sequence[str]) -> RawTable:
 
 def _stored(source: TableSource, first_rows: Callable[[list[str]], Any]) -> Stored:
     def unread(names: list[str]) -> set[str]:
-        if source.transpose:
+        if source.transpose or (source.labels and not source.key):  # any IDs may show the labels' order wrong
             return set()
         known = Names(names)
         if (needed := source.purpose.columns) is not None:

@@ -50,7 +50,8 @@ def read_transposed(
         sample_names = names[0] = source.own_key or (SAMPLE if SAMPLE not in names[1:] else names[0])
     names = checked_names(source.path, names, "lines", lines)
     unwanted, skipped = _unwanted(rows, columns, source) if sample_names else (set(), ())
-    columns = [at for at in columns if rows[0].cells[at].strip() not in skipped or at in unwanted]
+    if source.purpose.every_row:  # otherwise they stay, empty, so that each reading has the same rows
+        columns = [at for at in columns if at not in unwanted]
     samples = (
         [row.cells[at] if at not in unwanted or row is rows[0] else "" for row in rows] for at in columns
     )
@@ -64,7 +65,7 @@ def _unwanted(rows: list[Row], columns: list[int], source: TableSource) -> tuple
     """The columns that the labels do not name, whose cells must not sway the types; and the headings of annotations."""
     purpose, header = source.purpose, [cell.strip() for cell in rows[0].cells]
     if purpose.samples is None:
-        return set(), purpose.schema.skipped if purpose.schema else ()
+        return {at for at in columns if purpose.schema and header[at] in purpose.schema.skipped}, ()
     unwanted = {at for at in columns if header[at] not in purpose.samples}
     return unwanted, tuple(header[at] for at in sorted(unwanted) if _holds_words(rows, at))
 

@@ -27,7 +27,7 @@ from featsift.models.adapters.estimators import (
     is_a,
     rebuilt,
 )
-from featsift.models.adapters.levels import codes_among, levels_of
+from featsift.models.levels import codes_among, levels_of
 from featsift.native_threads import BOOSTER_THREADS
 
 _NO_THREADS: dict[str, Any] = dict.fromkeys(THREAD_SETTINGS)

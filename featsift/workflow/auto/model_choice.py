@@ -19,8 +19,8 @@ from featsift.data.ragged import Ragged
 from featsift.data.sampling import weighted_rows
 from featsift.data.target import Fold
 from featsift.models import named_model
-from featsift.models.adapters.levels import levels_of
 from featsift.models.cross_validation import CrossValidation
+from featsift.models.levels import levels_of
 from featsift.rankers import RANKERS
 from featsift.rankers.protocol import Context
 from featsift.scorers.general import GeneralScorer
