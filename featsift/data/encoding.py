@@ -17,7 +17,7 @@ def numbers_of(column: pd.Series) -> np.ndarray:
     if column.dtype.kind == "M":
         column = pd.to_datetime(column, utc=True) - pd.Timestamp("1970-01-01", tz="UTC").as_unit("s")
     if column.dtype.kind == "m":
-        column = column / pd.Timedelta(days=1)
+        column = column / pd.Timedelta(days=1).as_unit("s")  # nanoseconds would wrap around
     return column.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
