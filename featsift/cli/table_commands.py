@@ -17,8 +17,8 @@ from featsift.cli.option_sets import (
     of_output,
     of_place,
     of_search,
-    option,
 )
+from featsift.cli.table_options import of_reading
 from featsift.printing import printable
 
 Method = Annotated[str, of_search("NAME", "A name from `featsift methods`.")]
@@ -28,11 +28,8 @@ NewTable = Annotated[str, typer.Argument(help="A table with the columns that the
 Address = Annotated[
     str | None, of_place("ADDR", "Stream a Parquet table on this Ray cluster: HOST:PORT or auto.")
 ]
-_of_reading = partial(option, "Reading the file")
-Decimal = Annotated[str | None, _of_reading("CHAR", "Its decimal mark, if that is not the training table's.")]
-DateFormat = Annotated[
-    str | None, _of_reading("FORMAT", "How its dates are written, if otherwise: %d/%m/%Y.")
-]
+Decimal = Annotated[str | None, of_reading("CHAR", "Its decimal mark, if that is not the training table's.")]
+DateFormat = Annotated[str | None, of_reading("FORMAT", "How its dates are written, if otherwise: %d/%m/%Y.")]
 
 _MOST_SHOWN = 30
 

@@ -11,7 +11,7 @@ def _table(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help, rich_help_panel="Table", show_default=False)
 
 
-def _reading(metavar: str, help: str, **more: Any) -> Any:
+def of_reading(metavar: str, help: str, **more: Any) -> Any:
     return typer.Option(
         metavar=metavar, help=help, rich_help_panel="Reading the file", show_default=False, **more
     )
@@ -45,11 +45,11 @@ def table_options(
         str | None, _table("COL", "Join --labels by this sample ID; A=B if it has two names.")
     ] = None,
     categorical: Annotated[
-        list[str] | None, _reading("COL", "Read as categories, cell for cell, and never set aside.")
+        list[str] | None, of_reading("COL", "Read as categories, cell for cell, and never set aside.")
     ] = None,
-    numeric: Annotated[list[str] | None, _reading("COL", "Read as numbers, and never set aside.")] = None,
+    numeric: Annotated[list[str] | None, of_reading("COL", "Read as numbers, and never set aside.")] = None,
     missing: Annotated[
-        list[str] | None, _reading("WORD", "One more spelling of a missing value, such as -999.")
+        list[str] | None, of_reading("WORD", "One more spelling of a missing value, such as -999.")
     ] = None,
     transpose: Annotated[
         bool,
@@ -60,22 +60,25 @@ def table_options(
         ),
     ] = False,
     target_row: Annotated[
-        int | None, _reading("N", "With --transpose: the line that holds the target.", min=1)
+        int | None, of_reading("N", "With --transpose: the line that holds the target.", min=1)
     ] = None,
     name_columns: Annotated[
-        int | None, _reading("N", "With --transpose: how many columns precede the samples.", min=0)
+        int | None, of_reading("N", "With --transpose: how many columns precede the samples.", min=0)
     ] = None,
-    format: Annotated[str | None, _reading("NAME", f"One of {', '.join(FORMATS)}.")] = None,
+    format: Annotated[str | None, of_reading("NAME", f"One of {', '.join(FORMATS)}.")] = None,
     sheet: Annotated[
-        str | None, _reading("NAME", "The sheet of a workbook, or the matrix of a .mat, .npz or .h5ad file.")
+        str | None,
+        of_reading("NAME", "The sheet of a workbook, or the matrix of a .mat, .npz or .h5ad file."),
     ] = None,
     header_row: Annotated[
-        int | None, _reading("N", "The line of the column names; 0 for none.", min=0)
+        int | None, of_reading("N", "The line of the column names; 0 for none.", min=0)
     ] = None,
-    encoding: Annotated[str | None, _reading("NAME", "The text encoding, such as cp1251.")] = None,
-    delimiter: Annotated[str | None, _reading("CHAR", "What separates cells; also tab or space.")] = None,
-    decimal: Annotated[str | None, _reading("CHAR", "The decimal mark: a point or a comma.")] = None,
-    date_format: Annotated[str | None, _reading("FORMAT", "How dates are written, such as %d/%m/%Y.")] = None,
+    encoding: Annotated[str | None, of_reading("NAME", "The text encoding, such as cp1251.")] = None,
+    delimiter: Annotated[str | None, of_reading("CHAR", "What separates cells; also tab or space.")] = None,
+    decimal: Annotated[str | None, of_reading("CHAR", "The decimal mark: a point or a comma.")] = None,
+    date_format: Annotated[
+        str | None, of_reading("FORMAT", "How dates are written, such as %d/%m/%Y.")
+    ] = None,
 ) -> TableSource:
     given = {key: value for key, value in locals().items() if value is not None}
     return TableSource(given.pop("data"), **given)

@@ -104,9 +104,11 @@ def type_column(raw: RawTable, name: str, source: TableSource, kind: str | None 
         blanks = tuple(set(numerals.MISSING).difference(known.levels))
     words = Words(raw, name, cells, (*source.missing, *blanks))
     if known and known.units is not None:
-        typed = _NEW[known.kind](words, known, source, "string" not in str(dtype))
-        typed.is_new = True
-        return typed
+        if known.kind == "number":
+            return _new_numbers(words, known, source, is_stored="string" not in str(dtype))
+        if known.kind == "date":
+            return _new_dates(words, known, source)
+        return new_levels(words.categories(), known, raw, name)
     learnt = _as_numbers(words, source, forced=kind is not None) if kind in (None, "number") else None
     if learnt is None and kind in (None, "date"):
         learnt = _as_dates(words, source, forced=kind is not None)
@@ -259,7 +261,8 @@ def _new_numbers(words: Words, known: Column, source: TableSource, is_stored: bo
         _refuse_unclear(words, bare, _remedy(source, "--decimal"))
     other, checked = _OTHER_MARK[mark or "."], ~words.among(known.strays)
     values = np.where(checked, _parsed(words, bare, mark), np.nan)
-    failed = np.isnan(values) & checked
+    unread = np.isnan(values)
+    failed = unread & checked
     failed[failed] = ~np.isnan(numerals.parse_numbers(bare.filter(failed), other))
     fault = f"whose decimal mark is not the {_OTHER_MARK[other]!r} that it is read with"
     _refuse(words, failed, fault, _remedy(source, f"--decimal {other!r}"))
@@ -274,11 +277,11 @@ def _new_numbers(words: Words, known: Column, source: TableSource, is_stored: bo
         fault = "with no per cent sign, but the training rows had one"
         _refuse(words, (units == "") & (np.abs(values) > 1), fault, "Add it, or divide by 100.")
     values[checked & words.among(("true",))], values[checked & words.among(("false",))] = 1, 0
-    stray = np.isnan(values) & ~words.blank & (~checked | np.isnan(_parsed(words, bare, mark)))
-    return TypedColumn(known, words.spread(values, np.nan), words.cells(stray))
+    stray = np.isnan(values) & ~words.blank & unread
+    return TypedColumn(known, words.spread(values, np.nan), words.cells(stray), is_new=True)
 
 
-def _new_dates(words: Words, known: Column, source: TableSource, is_stored: bool) -> TypedColumn:
+def _new_dates(words: Words, known: Column, source: TableSource) -> TypedColumn:
     checked = ~words.among(known.strays)
     dates, misordered = dates_in_order(pc.if_else(checked, words.distinct, "").to_pylist(), known.date_format)
     fault = "whose order of day and month is unclear"
@@ -287,11 +290,9 @@ def _new_dates(words: Words, known: Column, source: TableSource, is_stored: bool
     bare = np.isnat(dates) & checked & words.matching(numerals.PLAIN_NUMBER)
     _refuse(words, bare, "but the training rows had dates", "Write it as a date, such as 2024-03-31.")
     stray = np.isnat(dates) & ~words.blank
-    return TypedColumn(known, words.spread(dates, np.datetime64("NaT", "us")), words.cells(stray))
-
-
-def _new_categories(words: Words, known: Column, source: TableSource, is_stored: bool) -> TypedColumn:
-    return new_levels(words.categories(), known, words.raw, words.name)
+    return TypedColumn(
+        known, words.spread(dates, np.datetime64("NaT", "us")), words.cells(stray), is_new=True
+    )
 
 
 def new_levels(values: pd.Categorical, known: Column, raw: RawTable, name: str) -> TypedColumn:
@@ -302,6 +303,3 @@ def new_levels(values: pd.Categorical, known: Column, raw: RawTable, name: str) 
     first = rows[np.sort(np.unique(values.codes[rows], return_index=True)[1])[:MOST_CELLS_SHOWN]]
     shown = [f"{str(values[row[0]])[:40]!r} at {raw.places(name, row)}" for row in first[:, None]]
     return TypedColumn(known, values, Cells(tuple(shown), len(rows)), is_new=True)
-
-
-_NEW = {"number": _new_numbers, "date": _new_dates, "category": _new_categories}

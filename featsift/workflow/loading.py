@@ -10,7 +10,7 @@ from featsift.data.dataset import make_dataset
 from featsift.data.groups import group_keys
 from featsift.data.matrix import take_rows
 from featsift.engine.stages.fitted import changes_rows
-from featsift.engine.stages.runner import leaves
+from featsift.engine.stages.runner import leaves, merges_rows
 from featsift.errors import InputError
 from featsift.io.limits import COPIES_IN_USE, TooLarge
 from featsift.io.pieces import Batch, Executor, Pieces, open_pieces
@@ -68,7 +68,7 @@ class Loader:
 
     def _can_stream(self, source: TableSource, config: SearchConfig) -> bool:
         barred = source.labels or source.transpose or (self.holdout_from and source.group)
-        return is_parquet(source) and not barred and not _merges(config.stages)
+        return is_parquet(source) and not barred and not merges_rows(config.stages)
 
     def _held_groups(self, source: TableSource) -> frozenset[str]:
         """Known before the sample is drawn, so that it is filled with rows that may be searched."""
@@ -102,7 +102,9 @@ class Loader:
         other = other.read_by(table.schema)
         try:
             if not (self.pieces and is_parquet(other)):
-                can_stream = is_parquet(other) and not (other.labels or other.transpose or _merges(stages))
+                can_stream = is_parquet(other) and not (
+                    other.labels or other.transpose or merges_rows(stages)
+                )
                 return _whole_holdout(
                     table, other.given(copies=COPIES_IN_USE if can_stream else 1), source.group
                 )
@@ -122,10 +124,6 @@ def _whole_holdout(table: Table, source: TableSource, group: str | None) -> Held
     groups = None if groups is None else groups.iloc[rows]
     other = make_dataset(X, y, task=table.data.task, **per_row)
     return with_other_rows(table.data, X, other.y, other.weights, groups, rows)
-
-
-def _merges(stages: Any) -> bool:
-    return any(map(changes_rows, leaves(stages)))
 
 
 def refuse_merging(stages: Iterable[Any], source: TableSource) -> None:

@@ -15,9 +15,8 @@ from featsift.data.folds import folds_among, is_count, make_folds, parts_copies
 from featsift.data.sampling import topped_up, weighted_rows
 from featsift.data.target import TASKS, Fold, NoTarget
 from featsift.engine.stages.cross_fitting import cross_fits
-from featsift.engine.stages.fitted import changes_rows
 from featsift.engine.stages.fitting import stage_name
-from featsift.engine.stages.runner import leaves
+from featsift.engine.stages.runner import leaves, merges_rows
 from featsift.errors import InputError, listing
 from featsift.models.adapters.estimators import final_step, takes_weighted_sample
 from featsift.models.cross_validation import CrossValidation
@@ -118,7 +117,7 @@ class Preparation:
         # Stages may make more columns than there are, so sizes are checked against what they leave.
         self.space = self._space(names, config.include, sorted(excluded), sized=config.stages is None)
         self.forced = {names[column] for column in self.space.forced.items}
-        if not (parent or any(map(changes_rows, leaves(config.stages)))):  # an outer fold has the table's
+        if not (parent or merges_rows(config.stages)):  # an outer fold has the table's
             self.table = data = with_copies(data, self.allowed)
         folds = self._folds(data)
         self.estimator, self.model_reason = self._model(folds)
@@ -234,7 +233,7 @@ class Preparation:
         """What the stages and the search see."""
         most, merges = (
             self.config.max_rows or self.plan.max_rows,
-            any(map(changes_rows, leaves(self.plan.stages))),
+            merges_rows(self.plan.stages),
         )
         if merges and self.config.max_rows:
             raise InputError(

@@ -20,8 +20,8 @@ from featsift.engine.budget import Budget, Interruption
 from featsift.engine.outcome import Progress
 from featsift.engine.search import SearchSettings, run_search, score_all_features
 from featsift.engine.session import OutOfTime, Session
-from featsift.engine.stages.fitted import FittedStages, changes_rows
-from featsift.engine.stages.runner import StageRunner, leaves
+from featsift.engine.stages.fitted import FittedStages
+from featsift.engine.stages.runner import StageRunner, merges_rows
 from featsift.engine.worker import Job
 from featsift.errors import InputError, RunError
 from featsift.models.adapters.estimators import has_one_booster, seeded
@@ -375,7 +375,7 @@ class Run(Preparation):
         if model in (OWN, FORCED):
             return result.chosen.features if model == OWN else result.included, staged
         # With bags, the rows to predict are bags too, and "all features" are all that describe one.
-        merged = staged and any(map(changes_rows, leaves(self.plan.stages)))
+        merged = staged and merges_rows(self.plan.stages)
         every = result.candidates if merged else [self.table.names[column] for column in self.allowed]
         return every if model == ALL else [], merged
 

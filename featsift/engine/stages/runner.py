@@ -45,6 +45,10 @@ class Flow:
     dropped: list[int] = field(default_factory=list)  # input columns, the last to go first
 
 
+def merges_rows(stages: Any) -> bool:
+    return any(map(changes_rows, leaves(stages)))
+
+
 def leaves(stages: Any) -> list[Any]:
     if stages is None or (isinstance(stages, str) and stages == "passthrough"):
         return []
@@ -151,7 +155,7 @@ class StageRunner:
 
     def _fork(self, union: FeatureUnion, flow: Flow, path: str, rivals: int) -> Flow:
         branches = _children(union)
-        if union.transformer_weights or not branches or any(map(changes_rows, leaves(union))):
+        if union.transformer_weights or not branches or merges_rows(union):
             raise InputError(
                 "A fork of stages needs a branch, no transformer_weights, and no stage that merges rows."
             )
