@@ -20,6 +20,9 @@ from featsift import FeatureSearch
 from featsift.strategies.guided.importances import column_importances
 
 SETS = {"nhanes": True, "diabetes130": True, "blogfeedback": False, "covertype": True, "pol": False}
+ALL_SETS = SETS | dict.fromkeys(
+    ["bankruptcy", "flights", "insurance", "optdigits"], True
+)  # whether of classes
 
 
 def lightgbm(classes):
@@ -34,6 +37,13 @@ def xgboost(classes):
 
     kind = XGBClassifier if classes else XGBRegressor
     return kind(learning_rate=0.1, reg_lambda=10, enable_categorical=True, n_jobs=1, random_state=0)
+
+
+def catboost(classes):
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    kind = CatBoostClassifier if classes else CatBoostRegressor
+    return kind(iterations=200, learning_rate=0.1, thread_count=1, verbose=False, allow_writing_files=False)
 
 
 def histogram_boosting(classes):
@@ -68,7 +78,7 @@ def tall_set(folder, name, most_levels=None):
     """The training rows, then the test rows."""
     X = pd.read_parquet(folder / "tall" / f"{name}.parquet")
     y = X.pop("target").to_numpy()
-    y = np.unique(y, return_inverse=True)[1] if SETS[name] else y
+    y = np.unique(y, return_inverse=True)[1] if ALL_SETS[name] else y
     for column in X.select_dtypes("category") if most_levels else ():
         if len(X[column].cat.categories) > most_levels:
             X[column] = X[column].cat.codes

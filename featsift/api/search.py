@@ -65,9 +65,10 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
     max_time, eval_timeout : float or str, default=None
         Seconds, or text such as "10m", for the whole fit and for one subset. The second needs Ray.
     racing : bool, default=False
-        For costly models: drop a step's hopeless candidates after cheap trials.
+        For costly models: drop a step's hopeless candidates after cheap trials. With a tree ensemble, a quick
+        surrogate steers the search, and the model scores its leaders.
     accelerate : bool, default=True
-        Use a compiled scorer where there is an exact one.
+        Use a compiled scorer where there is an exact one, and the surrogate where it may be used.
     backend : {"auto", "threads", "ray"}, default="auto"
         Where the workers run. It never changes the answer.
     address : str, default=None

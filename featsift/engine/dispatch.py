@@ -17,7 +17,7 @@ from featsift.engine.pending import PendingTasks, gathered
 from featsift.engine.worker import ItemTask, Job, ScoreTask
 from featsift.errors import RunError
 from featsift.models.adapters.estimators import has_one_booster
-from featsift.scorers.protocol import Effort, FoldScores, Subsets
+from featsift.scorers.protocol import Fidelity, FoldScores, Subsets, Trial
 from featsift.store.archive import scores_from_arrow, scores_to_arrow
 from featsift.store.journal import Journal, request_key
 from featsift.strategies.protocol import Compute, WorkItem
@@ -28,6 +28,7 @@ _DRIVER_SECONDS, _LONGEST_TASK_SECONDS = 0.005, 1.5
 _SHORTEST_TASK_SECONDS = _TASK_SECONDS / 20
 _MOST_LOSSES = 10  # of workers to one item, before the run stops
 _MOST_CRASHES = 3
+_SCREEN_GRAIN = 256  # the surrogate screens about a tenth as many in the time that it spends on their base
 _TIMED_OUT = re.compile(r"It took longer than eval_timeout \((.+) s\)\.")
 
 
@@ -138,7 +139,7 @@ class Dispatcher(PendingTasks):
             top_up()  # first, so that no worker waits for the journal
             if result is not None:
                 self._record(work, positions, result)
-                if self._job.scorer.compiled is None:  # the compiled scorers release the GIL
+                if not self._is_compiled(effort):  # the compiled scorers release the GIL
                     self._consider_ray(seconds, seconds / len(positions) * max(unsent, evals_left))
 
     def _send(self, part: _Part, threads: int) -> None:
@@ -154,17 +155,23 @@ class Dispatcher(PendingTasks):
         futures = [self._pool.submit(task, expected=each and each / n_tasks) for task in tasks]
         self._await(gathered(futures, _side_by_side), part)
 
-    def _n_folds(self, effort: Effort | None) -> int:
+    def _is_compiled(self, effort: Fidelity) -> bool:
+        return self._job.scorer.compiled is not None or isinstance(effort, Trial)
+
+    def _grain(self, effort: Fidelity) -> int:
+        return _SCREEN_GRAIN if isinstance(effort, Trial) and effort.screen else self._job.scorer.grain
+
+    def _n_folds(self, effort: Fidelity) -> int:
         n_folds = len(self._job.validation.folds)
         return min(effort.n_folds, n_folds) if effort else n_folds
 
-    def _n_tasks(self, effort: Effort | None) -> int:
+    def _n_tasks(self, effort: Fidelity) -> int:
         """Into how many tasks one subset is cut: a costly model's folds run side by side.
 
         A pooled score needs all folds at once, and so does `eval_timeout`, which is for a whole subset.
         """
         job, n_folds = self._job, self._n_folds(effort)
-        is_cheap = job.scorer.compiled or self._seconds_each.get(effort, math.inf) < _TASK_SECONDS / 2
+        is_cheap = self._is_compiled(effort) or self._seconds_each.get(effort, math.inf) < _TASK_SECONDS / 2
         return 1 if is_cheap or job.validation.pooled or job.eval_timeout else n_folds
 
     def _booster_threads(self, n_tasks: int) -> int:
@@ -195,9 +202,9 @@ class Dispatcher(PendingTasks):
         if self._backend.ray_would_pay(task_seconds, self._cpu_seconds - before, work_seconds_left):
             self._backend.move_to_ray(self._job.users_code)
 
-    def _usable_workers(self, n_subsets: int, effort: Effort | None) -> int:
+    def _usable_workers(self, n_subsets: int, effort: Fidelity) -> int:
         each = self._seconds_each.get(effort)
-        share = 1 / self._job.scorer.grain if each is None else min(each / _SHORTEST_TASK_SECONDS, 1)
+        share = 1 / self._grain(effort) if each is None else min(each / _SHORTEST_TASK_SECONDS, 1)
         return math.ceil(n_subsets * share) * self._n_tasks(effort)
 
     def _task_size(self, subsets: Subsets, total: int, left: int, workers: int) -> int:
@@ -207,7 +214,7 @@ class Dispatcher(PendingTasks):
         timely = 1 if each is None else int(seconds / max(each, 1e-9))
         worthwhile = 1 if each is None else int(_SHORTEST_TASK_SECONDS / max(each, 1e-9))
         shares_base = len(subsets.base) or subsets.changes.all_single
-        grain = max(self._job.scorer.grain if shares_base else 1, worthwhile)
+        grain = max(self._grain(subsets.effort) if shares_base else 1, worthwhile)
         return max(min(timely, math.ceil(left / workers / 2)), min(grain, math.ceil(total / workers)), 1)
 
     def _give_up(self, lost: WorkerLost, crashes: int, work: Work) -> FoldScores | None:

@@ -8,7 +8,7 @@ import numpy as np
 from featsift.engine.dispatch import Dispatcher, Work
 from featsift.engine.front import Best, Front
 from featsift.engine.racing import Race
-from featsift.scorers.protocol import Effort, Subsets
+from featsift.scorers.protocol import Fidelity, Subsets
 from featsift.store.archive import ArchiveWriter
 from featsift.strategies.protocol import Batch, Compute
 from featsift.strategies.space import SearchSpace
@@ -20,8 +20,10 @@ _CLAIMED = np.inf
 class Evaluator:
     """`answer` gives None for a request that it could not finish; what was done of it is still recorded."""
 
+    _in_full: Fidelity = None
+
     def __init__(
-        self, space: SearchSpace, dispatcher: Dispatcher, archive: ArchiveWriter, race: Race | None
+        self, space: SearchSpace, dispatcher: Dispatcher, archive: ArchiveWriter | None, race: Race | None
     ) -> None:
         self._space, self._dispatcher, self._archive, self._race = space, dispatcher, archive, race
         # A subset's key is the sum of its units' random words, so a batch's keys follow from its base's.
@@ -49,9 +51,11 @@ class Evaluator:
             return replies and replies[0]
         return self._score(request, room)
 
-    def score_aside(self, units: np.ndarray, effort: Effort | None = None) -> Best | None:
+    def score_aside(self, units: np.ndarray, effort: Fidelity = None) -> Best | None:
         """One subset's score, which is neither counted nor archived. None if it fails or is cut short."""
-        work = Work(in_columns(Batch.of([np.sort(units)]), self._space, effort), np.array([0]))
+        work = Work(
+            in_columns(Batch.of([np.sort(units)]), self._space, effort or self._in_full), np.array([0])
+        )
         self._dispatcher.score([work])
         if not work.done[0] or work.errors:
             self.first_error = self.first_error or work.errors.get(0)
@@ -59,6 +63,12 @@ class Evaluator:
                 self.n_failed = max(self.n_failed, 1)
             return None
         return Best(np.sort(units), float(work.values[0].mean()), work.values[0])
+
+    def compare(self, subsets: list[np.ndarray], effort: Fidelity) -> np.ndarray | None:
+        """As `score_aside`, for several. A failed one gets -inf."""
+        work = Work(in_columns(Batch.of(subsets), self._space, effort), np.arange(len(subsets)))
+        self._dispatcher.score([work])
+        return _means(work.values) if work.done.all() else None
 
     def _is_affordable(self, batch: Batch) -> np.ndarray:
         costs, spendable = self._space.costs, self._space.spendable
@@ -97,10 +107,10 @@ class Evaluator:
             if racing:
                 new = self._run_race(batch, keys, new, counted)
             self._cache.update(zip(keys[new].tolist(), repeat(_CLAIMED)))
-            works.append(Work(in_columns(batch, self._space), new))
+            works.append(Work(in_columns(batch, self._space, self._in_full), new))
             if batch.iterations:
                 self._count(len(counted), iterations=True)
-        self._dispatcher.score(works, self.evals_left)
+        self._fill(batches, works)
         in_order = True
         for batch, keys, work in zip(batches, every_keys, works, strict=True):
             done = work.done[work.wanted]
@@ -114,6 +124,9 @@ class Evaluator:
                 self._record(batch, keys, work, work.wanted[kept])
         return [self._recall(keys, -np.inf) for keys in every_keys] if whole and in_order else None
 
+    def _fill(self, batches: list[Batch], works: list[Work]) -> None:
+        self._dispatcher.score(works, self.evals_left)
+
     def _uncounted(self, batch: Batch, keys: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """Those that are real subsets, and were not counted when they lost a race."""
         positions = positions[batch.sizes[positions] >= self._space.min_size]
@@ -126,7 +139,7 @@ class Evaluator:
     def _run_race(self, batch: Batch, keys: np.ndarray, new: np.ndarray, counted: np.ndarray) -> np.ndarray:
         failed: list[int] = []
 
-        def try_out(positions: np.ndarray, effort: Effort) -> np.ndarray | None:
+        def try_out(positions: np.ndarray, effort: Fidelity) -> np.ndarray | None:
             work = Work(in_columns(batch, self._space, effort), positions)
             self._dispatcher.score([work], self.evals_left)
             failed.extend(work.errors)
@@ -157,12 +170,13 @@ class Evaluator:
             self.front.update(
                 batch, positions, _means(scores.values), scores.values, self._is_affordable(batch)[positions]
             )
-            self._archive.append(
-                work.subsets.take(positions), sizes[positions] + len(self._space.forced), scores
-            )
+            if self._archive:
+                self._archive.append(
+                    work.subsets.take(positions), sizes[positions] + len(self._space.forced), scores
+                )
 
 
-def in_columns(batch: Batch, space: SearchSpace, effort: Effort | None = None) -> Subsets:
+def in_columns(batch: Batch, space: SearchSpace, effort: Fidelity = None) -> Subsets:
     """From the free units that a strategy knows to the table's columns, the forced ones among them."""
     return Subsets(
         space.columns(batch.base), batch.changes.expand(space.units), batch.removes, len(batch), effort

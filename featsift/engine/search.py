@@ -4,14 +4,14 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from featsift.data.ragged import Ragged
 from featsift.engine.dispatch import Dispatcher
 from featsift.engine.evaluator import Evaluator
-from featsift.engine.front import Best, Choice, Tolerance, choose, has_answer
+from featsift.engine.front import Best, Choice, Front, Tolerance, choose, has_answer
 from featsift.engine.guess import MOST_GUESSED, filter_scores, guessed_size
 from featsift.engine.outcome import Progress, facts_of_job, facts_of_verdict, point_of
 from featsift.engine.prefixes import (
@@ -22,7 +22,7 @@ from featsift.engine.prefixes import (
     spread_sizes,
     with_prefixes,
 )
-from featsift.engine.racing import Race
+from featsift.engine.racing import ModelRace
 from featsift.engine.session import Session
 from featsift.engine.worker import Job
 from featsift.errors import InputError, RunError
@@ -54,13 +54,25 @@ class SearchSettings:
     shortlist: tuple[str, ...] = ()  # the columns that a guess puts first
 
 
+class Ending(NamedTuple):
+    stop_reason: str
+    ranking: np.ndarray  # of the units
+    n_evals: int
+    seconds: float
+
+
 def run_search(
-    job: Job, settings: SearchSettings, session: Session, watch: Callable[[Progress], None], **known: Any
+    job: Job,
+    settings: SearchSettings,
+    session: Session,
+    watch: Callable[[Progress], None],
+    driver: "type[Driver]",
+    **known: Any,
 ) -> Result:
     """Resumes if the folder has a journal. `known` are the Result's fields that the engine lacks."""
     name = JOURNAL if settings.strategy else "guess.bin"  # its columns are not the search's
     with session.journal(name) as journal, closing(ArchiveWriter(session.folder.path / ARCHIVE)) as archive:
-        return Result(**known, **_Search(job, settings, session, journal, archive, watch).run())
+        return Result(**known, **driver(job, settings, session, journal, archive, watch).run())
 
 
 def score_all_features(job: Job, session: Session) -> float | None:
@@ -70,7 +82,7 @@ def score_all_features(job: Job, session: Session) -> float | None:
     return float(work.values[0].mean()) if work.done[0] and not work.errors else None
 
 
-class _Search:
+class Driver:
     """First the strategy is driven; then, `_concluding`, whatever an answer still needs is scored."""
 
     def __init__(
@@ -100,41 +112,39 @@ class _Search:
         )
         self._dispatcher = Dispatcher(job, backend, journal, self._should_stop)
         race = (
-            Race(job.validation.folds, job.space.n_units)
+            ModelRace(job.validation.folds, job.space.n_units)
             if settings.racing and not job.scorer.compiled
             else None
         )
         self._evaluator = Evaluator(job.space, self._dispatcher, archive, race)
-        self._front = self._evaluator.front
         # False when the forced columns fill the answer by themselves.
         self._has_choice = job.space.max_size > 0 and job.space.target != 0
-        self._expected = budget.max_evals or (
-            settings.strategy.expected_evals(self._problem) if self._has_choice and settings.strategy else 1
-        )
         self._verdict = Verdict(prefixes=())
         self._seconds_given = 0.0 if budget.deadline is None else max(budget.seconds_left(), 0)
         self._reserve = self._seconds_given * _LAST_STEP_SHARE
         self._is_compiled, self._notes = job.scorer.compiled is not None, list[str]()
         self._rough: Best | None = None
         self._concluding = False
+        self._expected: int | None = None
+        self._n_earlier = 0  # evaluations that progress counts, but that were another evaluator's
         self._started = self._reported = time.perf_counter()
         self._history: list[tuple[float, int, float]] = []
 
     def run(self) -> dict[str, Any]:
         """Gives its part of the Result."""
         evaluator, dispatcher = self._evaluator, self._dispatcher
-        stop_reason = self._drive()
-        dispatcher.abandon()
-        seconds, n_driven = self._seconds(), evaluator.n_evals
-        self._report(0)
-        idle_note = self._idle_note(seconds)
-        self._concluding = True
-        ranking = self._conclude(stop_reason)
+        stop_reason, ranking, n_evals, seconds = self._search()
         self._require_answer()
         choice = self._choice()
         largest = max(self._space.max_size, choice.size)
         front = [best for size, best in sorted(self._front.by_size.items()) if size <= largest]
-        notes = [self._failure_note(), self._verdict.note, *self._notes, choice.note, idle_note]
+        notes = [
+            self._failure_note(),
+            self._verdict.note,
+            *self._notes,
+            choice.note,
+            self._idle_note(seconds),
+        ]
         return {
             **facts_of_job(self._job),
             **facts_of_verdict(self._verdict, ranking, self._job),
@@ -143,7 +153,7 @@ class _Search:
             "size_rule": choice.rule,
             "baseline_score": self._settings.baseline,
             "own_order": evaluator.n_iterations > 0,
-            "evaluations": n_driven if evaluator.n_iterations else evaluator.n_evals,
+            "evaluations": n_evals,
             "replayed": dispatcher.replayed,
             "failures": evaluator.n_failed,
             "first_error": evaluator.first_error,
@@ -155,6 +165,25 @@ class _Search:
             "workers": dispatcher.most_workers or self._backend.pool.size,
             "notes": [note for note in notes if note],
         }
+
+    @property
+    def _front(self) -> Front:
+        return self._evaluator.front
+
+    def _search(self) -> Ending:
+        strategy = self._settings.strategy if self._has_choice else None
+        expected = self._budget.max_evals or (strategy.expected_evals(self._problem) if strategy else 1)
+        self._expected = expected and self._n_earlier + expected
+        self._concluding, self._verdict, evaluator = False, Verdict(prefixes=()), self._evaluator
+        stop_reason = self._drive()
+        self._dispatcher.abandon()
+        seconds, n_driven = self._seconds(), evaluator.n_evals
+        self._report(0)
+        self._concluding = True
+        ranking = self._conclude(stop_reason)
+        return Ending(
+            stop_reason, ranking, n_driven if evaluator.n_iterations else evaluator.n_evals, seconds
+        )
 
     def _failure_note(self) -> str | None:
         count, reason = self._evaluator.n_failed, (self._evaluator.first_error or "").rpartition("\n")[2]
@@ -195,7 +224,7 @@ class _Search:
 
     def _answer(self, request: Any) -> Any:
         evaluator, n_sizes = self._evaluator, len(self._front.by_size)
-        evaluator.evals_left = max((self._expected or 0) - evaluator.n_evals, 0)
+        evaluator.evals_left = max((self._expected or 0) - self._n_earlier - evaluator.n_evals, 0)
         reply = evaluator.answer(request, self._room())
         if reply is None and self._room() > 0 and not (self._settings.racing or self._time_is_up()):
             reply = evaluator.answer(request, self._room())  # the evaluation that was kept back is free again
@@ -248,17 +277,23 @@ class _Search:
         units, by_size = self._prefix(ranking, size), self._front.by_size
         if len(units) in by_size and np.array_equal(by_size[len(units)].units, np.sort(units)):
             return
-        if self._budget.over(early=2 * self._reserve) and not (self._is_compiled or self._has_answer()):
-            self._rough = self._evaluator.score_aside(units, _ROUGH)  # in case the real score comes too late
-        best = self._evaluator.score_aside(units)
-        if best is None and self._rough and self._time_is_up():
-            best = self._rough
-            self._notes.append(
-                "Time ran out, so the score is a rough one: of one fold, on a sample of its rows."
-            )
+        self._score_roughly_if_late(units)
+        best = self._evaluator.score_aside(units) or self._rough_in_time()
         if best and (insist or len(units) not in by_size or beats(best.score, by_size[len(units)].score)):
             by_size[len(units)] = best
         self._rough = None
+
+    def _score_roughly_if_late(self, units: np.ndarray) -> None:
+        """In case the real score comes too late."""
+        is_quick = self._is_compiled or self._problem.steered
+        if self._budget.over(early=2 * self._reserve) and not (is_quick or self._has_answer()):
+            self._rough = self._evaluator.score_aside(units, _ROUGH)
+
+    def _rough_in_time(self) -> Best | None:
+        if not (self._rough and self._time_is_up()):
+            return None
+        self._notes.append("Time ran out, so the score is a rough one: of one fold, on a sample of its rows.")
+        return self._rough
 
     def _require_answer(self) -> None:
         """A search that was only cut short may answer with another size; one whose model failed may not."""
@@ -273,10 +308,13 @@ class _Search:
         if not scored:
             raise RunError("No subset was scored within the time limit. Raise max_time, or set eval_timeout.")
 
-    def _choice(self) -> Choice:
+    def _own_choice(self) -> Choice | None:
         size = size_of(self._verdict, self._space) if self._concluding else None
-        own = None if size is None else Choice(size, self._verdict.size_rule)
-        return choose(self._front, self._space, self._tolerance, own)
+        return None if size is None else Choice(size, self._verdict.size_rule)
+
+    def _choice(self) -> Choice:
+        tolerance = None if self._problem.steered else self._tolerance
+        return choose(self._front, self._space, tolerance, self._own_choice())
 
     @property
     def _scores_at_end(self) -> bool:
@@ -331,8 +369,11 @@ class _Search:
     def _report(self, under_way: int) -> None:
         self._reported = time.perf_counter()
         reward = None if self._concluding else self._verdict.best_reward
-        scores = (one.score for one in self._front.by_size.values())
-        top, n_evals = reward() if reward else max(scores, default=-np.inf), self._evaluator.n_evals
+        scores = (one.score for one in self._front.by_size.values() if not self._problem.steered)
+        top, n_evals = (
+            reward() if reward else max(scores, default=-np.inf),
+            self._n_earlier + self._evaluator.n_evals,
+        )
         best, is_reward = top if np.isfinite(top) else None, reward is not None
         if best is not None and not self._concluding:
             history = self._history

@@ -12,8 +12,9 @@ from sklearn import config_context
 from featsift.data.dataset import Dataset
 from featsift.engine.backends.pool import Shared, Worker
 from featsift.models.cross_validation import CrossValidation
+from featsift.scorers.boosting.scorer import Surrogate
 from featsift.scorers.choice import ScorerChoice
-from featsift.scorers.protocol import FoldScores, Scorer, Subsets
+from featsift.scorers.protocol import FoldScores, Scorer, Subsets, Trial
 from featsift.strategies.protocol import WorkContext, WorkItem
 from featsift.strategies.space import SearchSpace
 
@@ -70,7 +71,11 @@ class ScoreTask:
     threads: int = 1  # that a booster may use
 
     def run(self, worker: Worker) -> FoldScores:
-        job, scorer = _held_job(worker, self.job), _held_scorer(worker, self.job)
+        job = _held_job(worker, self.job)
+        if isinstance(self.subsets.effort, Trial):
+            surrogate = worker.hold((self.job.key, "surrogate"), lambda: Surrogate(job.data, job.validation))
+            return surrogate.score(self.subsets)
+        scorer = _held_scorer(worker, self.job)
         with config_context(**job.config):
             if job.eval_timeout is None or job.scorer.compiled is not None:
                 return scorer.score(self.subsets)

@@ -193,6 +193,40 @@ def add_pair_products(builder: Any, a: Any, b: Any, total: Any) -> Any:
     return builder.add(builder.add(even, odd), total)
 
 
+@_lanewise
+def where_not_negative(builder: Any, test: Any, floats: Any) -> Any:
+    """`floats`, with 0 in the lanes where `test` is negative."""
+    zeros = test.type(None)
+    return builder.select(builder.fcmp_ordered(">=", test, zeros), floats, zeros)
+
+
+@_operation(lambda table, places, index: Vector(types.float32)(table, places, types.intp))
+def look_up_few(builder: Any, table: Any, places: Any, index: Any) -> Any:
+    """Of a table of 32 floats, those at the vector of bytes that starts at `places[index]`.
+
+    LLVM makes one permutation of the lanes that are picked from each register.
+    """
+    wanted = builder.zext(builder.load(_vector_at(builder, places, index, FLOATS), align=1), _INT32_LANES)
+    lanes, result = builder.and_(wanted, _INT32_LANES([FLOATS - 1] * FLOATS)), _FLOAT_LANES(None)
+    for first in range(0, 32, FLOATS):
+        part, picked = builder.load(_vector_at(builder, table, _INT64(first)), align=1), _FLOAT_LANES(None)
+        for lane in map(_INT32, range(FLOATS)):
+            value = builder.extract_element(part, builder.extract_element(lanes, lane))
+            picked = builder.insert_element(picked, value, lane)
+        is_here = builder.icmp_unsigned(">=", wanted, _INT32_LANES([first] * FLOATS))
+        result = builder.select(is_here, picked, result)
+    return result
+
+
+def _alternate(first: int) -> Any:
+    """Every second int32 lane of two vectors, one after the other."""
+    lanes = _INT32_LANES([*range(first, 2 * FLOATS, 2)])
+    return _lanewise(lambda builder, a, b: builder.shuffle_vector(a, b, lanes))
+
+
+even_lanes, odd_lanes = _alternate(0), _alternate(1)
+
+
 @_operation(lambda integers: Vector(types.float32)(integers))
 def to_floats(builder: Any, integers: Any) -> Any:
     return builder.sitofp(integers, _FLOAT_LANES)

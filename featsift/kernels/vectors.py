@@ -1,8 +1,16 @@
 """Loops over vectors, for kernels: numba compiles these much sooner than array expressions."""
 
+import math
+
 import numpy as np
 
 from featsift.kernels.jit import inner_kernel, vector_kernel
+
+
+def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """An unfilled array that begins with a cache line, so that no vector lies across two."""
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 63, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 
 
 @vector_kernel

@@ -197,7 +197,7 @@ def method(result: Result) -> dict[str, str]:
         "Task": f"{words.goal(result)} from {words.counted(result.rows, 'row')}: {words.task_phrase(result)}",
         "Model": f"{model}, on {words.counted(result.n_folds, 'fold')}; {scorer}",
         "Search": f"{result.strategy} {words.stop_phrase(result)}: {work}",
-    }
+    } | ({"Racing": words.steering(result.surrogate)} if result.surrogate else {})
 
 
 def set_aside(result: Result) -> dict[str, list[str]]:

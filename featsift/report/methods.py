@@ -82,6 +82,11 @@ def _search(result: Result) -> list[str]:
         f"The model was {model}.",
         f"Subsets were scored by {words.scoring_label(result.scoring)} in {_folds(result.n_folds, result.design)}.",
     ]
+    if result.surrogate and not result.surrogate.searched_again:
+        sentences.append(
+            f"A small gradient-boosted surrogate steered the search by its cross-validated loss, and the model "
+            f"scored {counted(result.surrogate.confirmed, 'subset')} that it proposed."
+        )
     if result.rows_searched:
         sentences.append(f"The selection used a sample of {counted(result.rows_searched, 'row')}.")
     if result.max_cost is not None:

@@ -48,6 +48,8 @@ def report_page(result: Result) -> str:
     from featsift.report import graph, plots
 
     wanted = {"sizes": plots.sizes, "progress": plots.progress, "stages": graph.stages}
+    if result.surrogate and not result.history:  # the surrogate's scores are never shown
+        del wanted["progress"]
     if result.contributions and result.signal is not False:
         wanted["features"] = plots.features
     if facts.periods(result):

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from featsift.errors import listing
-from featsift.store.result import HeldOut, Period, Result
+from featsift.store.result import HeldOut, Period, Result, Surrogate
 
 _MOST_TARGETS = 3
 _SCORINGS = {
@@ -194,3 +194,23 @@ def task_phrase(result: Result) -> str:
     if result.positive_class is not None:
         classes = f"into two classes, with {result.positive_class!r} as the positive one"
     return TASKS[result.task].name.format(classes=classes)
+
+
+def steering(surrogate: Surrogate) -> str:
+    """What the boosting surrogate and the model each did, and how well they agreed."""
+    text = (
+        f"a boosting surrogate scored {counted(surrogate.evaluations, 'subset')}, and the model "
+        f"{surrogate.confirmed:,}; every score here is the model's. "
+    )
+    if surrogate.agreement is None:
+        text += "How well the two agree was not measured."
+    else:
+        text += (
+            f"On {surrogate.compared} varied subsets, the two scores correlate at {surrogate.agreement:z.2f}."
+        )
+    if surrogate.searched_again:
+        why = "None of its proposals would do" if surrogate.agrees else "That is too little"
+        return f"{text} {why}, so the model searched again by itself."
+    return text + (
+        "" if surrogate.agrees else " That is too little, but no time was left to search with the model."
+    )

@@ -101,7 +101,7 @@ class GeneralScorer:
 
     def score(self, subsets: Subsets) -> FoldScores:
         estimator, folds, effort = self._validation.estimator, self._validation.folds, subsets.effort
-        if effort is not None:
+        if isinstance(effort, Effort):
             is_sample = effort.n_rows < len(folds[-1][0]) // 2
             estimator = with_fewer_trees(estimator) if is_sample else estimator
             folds = self._sampled_folds(effort)

@@ -13,10 +13,22 @@ Flat = tuple[np.ndarray, np.ndarray, np.ndarray, bool, int]
 
 
 class Effort(NamedTuple):
-    """A cheaper, rough score: only the first folds, and a sample of their training rows."""
+    """A cheaper, rough score: only the last folds, and a sample of their training rows."""
 
     n_folds: int
     n_rows: int
+
+
+class Trial(NamedTuple):
+    """A score by the boosting surrogate, which is never shown. It has `n_folds` folds, going round from `first`."""
+
+    n_folds: int
+    first: int = 0
+    screen: bool = False  # only a figure by which single changes to one base can be compared
+    short: bool = False  # only the first half of the rounds
+
+
+Fidelity = Effort | Trial | None  # None is the user's model, in full
 
 
 @dataclass(frozen=True)
@@ -29,7 +41,7 @@ class Subsets:
     # The size of the batch that these were cut from. A scorer may choose its method by this, and never by
     # len(changes), since a score must not depend on the cut.
     siblings: int = 1
-    effort: Effort | None = None
+    effort: Fidelity = None
     fold: int | None = None  # score only this one of the folds
 
     def __len__(self) -> int:

@@ -104,7 +104,13 @@ def _from_format_2(run: dict[str, Any]) -> dict[str, Any]:
     usual = "cox" if run["data"].get("task") == "survival" else "knn"
     if settings.get("strategy") != "auto":  # only that strategy chose its model
         run["default_model"] = usual
-    run["method"] |= {"copies": 0, "topped_up": False, "cross_fitted": False, "cleaned": False}
+    run["method"] |= {
+        "copies": 0,
+        "topped_up": False,
+        "cross_fitted": False,
+        "cleaned": False,
+        "surrogate": False,
+    }
     if _MISFITTED_BOOSTER.search(json.dumps(settings.get("estimator"))):
         run["method"]["revision"] = 0
     if request := run.get("request"):

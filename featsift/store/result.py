@@ -118,6 +118,17 @@ class HeldOut(_Plain):
     predictions: Any = Field(None, exclude=True, repr=False)  # a pyarrow Table; stored in a file of its own
 
 
+class Surrogate(_Plain):
+    """How the boosting surrogate steered a search."""
+
+    evaluations: int
+    confirmed: int  # subsets that the model scored in full
+    compared: int  # other subsets, which both scored on a few folds
+    agreement: float | None  # the correlation of those scores
+    agrees: bool
+    searched_again: bool  # with the model itself
+
+
 class Result(_Plain):
     rows: int
     features: int  # in the table, before any stage
@@ -174,6 +185,8 @@ class Result(_Plain):
     drift: dict[str, float] | None = None
     command: list[str] = []  # the words of the command line, if it was run from one
     versions: dict[str, str] = {}
+    surrogate: Surrogate | None = None
+    proposed: dict[int, list[str]] = {}  # by the surrogate, for other sizes of the front; not yet scored
 
     @property
     def chosen(self) -> Point:

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from featsift.strategies import steps
 from featsift.strategies.population import Stochastic
@@ -20,27 +20,31 @@ class HillClimbing(Stochastic):
 
     Parameters
     ----------
-    restarts : int, default 10
-        Climbs, run side by side. With a budget, each that ends is replaced.
+    restarts : int, optional
+        Climbs, run side by side: 10, or 2 on the boosting surrogate. With a budget, each that ends is replaced.
     start, ranking : list of names or positions, optional
         Begin at and near this subset, or from the top of this ranking.
     start_size : int, default 8
         The largest random subset to begin from, unless a size is asked for.
     """
 
-    restarts: int = Field(10, ge=1)
+    restarts: PositiveInt | None = None
     start_size: int = Field(8, ge=1)
 
     widened_by = "restarts"
 
+    def _n_climbs(self, problem: Problem) -> int:
+        """Further climbs end closer to the best than the surrogate can tell apart."""
+        return self.restarts or (2 if problem.steered else 10)
+
     def expected_evals(self, problem: Problem) -> int:
-        return self.restarts * steps.growing_evals(problem)
+        return self._n_climbs(problem) * steps.growing_evals(problem)
 
     def search(self, problem: Problem) -> Search:
         starts = self._starts(problem)
         running: list[tuple[Climb, Batch]] = []
         while True:
-            for subset in islice(starts, self.restarts - len(running)):
+            for subset in islice(starts, self._n_climbs(problem) - len(running)):
                 climb = _climb(problem, subset)
                 running.append((climb, next(climb)))
             if not running:
@@ -51,10 +55,10 @@ class HillClimbing(Stochastic):
 
     def _starts(self, problem: Problem) -> Iterator[np.ndarray]:
         rng = np.random.default_rng(problem.seed)
-        yield from self._first_subsets(problem, self.restarts, rng)
+        yield from self._first_subsets(problem, self._n_climbs(problem), rng)
         while problem.max_evals is not None:
             # The first of each draw would repeat `start`.
-            yield from islice(self._first_subsets(problem, self.restarts + 1, rng), 1, None)
+            yield from islice(self._first_subsets(problem, self._n_climbs(problem) + 1, rng), 1, None)
 
 
 def _resume(climb: Climb, scores: np.ndarray) -> Batch | None:

@@ -190,6 +190,8 @@ class Problem:
     timed: bool = False
     # Whether the model's class has a compiled scorer that is quick on this many rows, whatever `accelerate` says.
     quick_model: bool = False
+    # Whether the scores are the boosting surrogate's.
+    steered: bool = False
 
 
 class Strategy(Settings):

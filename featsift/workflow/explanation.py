@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +18,12 @@ from featsift.engine.evaluator import in_columns
 from featsift.engine.front import Best, standard_error
 from featsift.engine.outcome import point_of
 from featsift.engine.prefixes import prefix_batch
-from featsift.engine.session import Session
+from featsift.engine.session import OutOfTime, Session
 from featsift.engine.worker import Job
 from featsift.models.cross_validation import CrossValidation
-from featsift.scorers.protocol import Subsets
+from featsift.scorers.protocol import Subsets, Trial
 from featsift.store.result import Result
-from featsift.strategies.protocol import beats
+from featsift.strategies.protocol import Batch, beats
 
 _JOURNAL = "explanation.bin"
 _MOST_EXPLAINED = 100
@@ -32,47 +33,77 @@ _LEAST_CORRELATION = 0.5
 # Where the feature can simply be dropped, any column at all would pass for it. So only near copies count.
 _NEAR_COPY = 0.9
 _MOST_TESTED = 100
+# After the surrogate's shortlist, the model scores the removal of so many features, and so many substitutes of each.
+_MOST_CONFIRMED, _CONFIRMED_SUBSTITUTES = 20, 2
 
 
 class _Candidates(NamedTuple):
     column: int
     others: np.ndarray
-    correlation: np.ndarray
 
 
-def explain(result: Result, job: Job, session: Session) -> Result:
-    """The result with its contributions and substitutes, or as it is if time runs out."""
+def _best(columns: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Best first."""
+    return columns[np.argsort(-scores, kind="stable")]
+
+
+def explain(result: Result, job: Job, session: Session, shortlists: bool = False) -> Result:
+    """The result with its contributions and substitutes, or as it is if time runs out.
+
+    If it `shortlists`, the boosting surrogate picks what is worth the model's fits.
+    """
     if session.budget.interruption.number is not None or not result.selected:
         return result
     names, space = job.data.names, job.space
     chosen_units = space.units_of(result.selected, "selected")
     chosen = space.columns(chosen_units)
     units = [*space.forced, *space.units.take(chosen_units)]
-    explained = units[:_MOST_EXPLAINED]
-    tried = _candidates(job, explained[len(space.forced) :], chosen_units)
+    explained, trial = units[:_MOST_EXPLAINED], Trial(len(job.validation.folds))
 
-    batches = [Subsets(chosen, Ragged.of(explained), removes=True)]
-    batches += [Subsets(chosen[chosen != one.column], Ragged.singles(one.others)) for one in tried]
-    works = session.score(job, batches, _JOURNAL)
-    if not all(work.done.all() for work in works):
-        return result
+    def scores_of(batches: list[Subsets], effort: Trial | None = None) -> list[np.ndarray]:
+        works = session.score(job, [replace(one, effort=effort) for one in batches], _JOURNAL)
+        if not all(work.done.all() for work in works):
+            raise OutOfTime
+        # Without its only feature, no model of the user's is left to fail.
+        _warn_of_failures(
+            [one for one in works if len(units) > one.subsets.removes], "a contribution or a substitute"
+        )
+        return [np.fmax(work.values.mean(axis=1), -np.inf) for work in works]  # a failed subset has NaN
 
-    # Without its only feature, no model of the user's is left to fail.
-    _warn_of_failures(works[len(units) == 1 :], "a contribution or a substitute")
-    # A failed subset has NaN, which becomes the worst score.
-    dropped, *swapped = (np.fmax(work.values.mean(axis=1), -np.inf) for work in works)
-    without = {
-        names[column]: score for unit, score in zip(explained, dropped, strict=True) for column in unit
-    }
+    def swaps(tried: list[_Candidates]) -> list[Subsets]:
+        return [Subsets(chosen[chosen != one.column], Ragged.singles(one.others)) for one in tried]
+
     floor = result.chosen.score - standard_error(result.chosen.fold_scores)
+    try:
+        if shortlists and len(explained) > _MOST_CONFIRMED:
+            (rough,) = scores_of([Subsets(chosen, Ragged.of(explained), removes=True)], trial)
+            explained = [
+                explained[place] for place in np.sort(np.argsort(rough, kind="stable")[:_MOST_CONFIRMED])
+            ]
+        (dropped,) = scores_of([Subsets(chosen, Ragged.of(explained), removes=True)])
+        without = {
+            names[column]: score for unit, score in zip(explained, dropped, strict=True) for column in unit
+        }
+        least = {
+            int(unit[0]): _LEAST_CORRELATION if beats(floor, score) else _NEAR_COPY
+            for unit, score in zip(explained, dropped, strict=True)
+            if len(unit) == 1 and unit[0] not in space.forced.items
+        }
+        count = _TRIED_COMPILED if shortlists or job.scorer.compiled else _TRIED_GENERAL
+        tried = _candidates(job, least, chosen_units, count)
+        if shortlists:
+            each = zip(tried, scores_of(swaps(tried), trial), strict=True)
+            tried = [
+                one._replace(others=_best(one.others, rough)[:_CONFIRMED_SUBSTITUTES]) for one, rough in each
+            ]
+        swapped = scores_of(swaps(tried))
+    except OutOfTime:
+        return result
     substitutes: dict[str, list[str]] = {name: [] for name in result.selected}
     for similar, scores in zip(tried, swapped, strict=True):
-        name = names[similar.column]
-        least = _LEAST_CORRELATION if beats(floor, without[name]) else _NEAR_COPY
-        substitutes[name] = [
-            names[similar.others[place]]
-            for place in np.argsort(-scores, kind="stable")
-            if similar.correlation[place] >= least and not beats(floor, scores[place])
+        passed = np.array([not beats(floor, score) for score in scores])
+        substitutes[names[similar.column]] = [
+            names[one] for one in _best(similar.others[passed], scores[passed])
         ]
     contributions = {
         name: float(result.chosen.score - without[name])
@@ -88,13 +119,24 @@ def with_smaller_sizes(result: Result, job: Job, session: Session) -> Result:
     space, known = job.space, {point.size for point in result.front}
     units, forced = space.units_of(result.selected, "selected"), len(space.forced)
     sizes = [size for size in range(1, len(units)) if size + forced not in known]
-    if not sizes:
-        return result
-    (work,) = session.score(job, [in_columns(prefix_batch(units, sizes), space)], _JOURNAL)
+    return _with_points(result, prefix_batch(units, sizes), job, session) if sizes else result
+
+
+def with_proposed_sizes(result: Result, job: Job, session: Session) -> Result:
+    """The result with the model's scores of what the surrogate proposed for other sizes."""
+    batch = Batch.of([job.space.units_of(features, "proposed") for features in result.proposed.values()])
+    result = _with_points(result, batch, job, session)
+    known = {point.size for point in result.front}
+    left = {size: features for size, features in result.proposed.items() if size not in known}
+    return result.but(proposed=left if session.budget.over() else {})
+
+
+def _with_points(result: Result, batch: Batch, job: Job, session: Session) -> Result:
+    (work,) = session.score(job, [in_columns(batch, job.space)], _JOURNAL)
     _warn_of_failures([work], "a smaller size")
     points = [
-        point_of(Best(prefix, work.values[place].mean(), work.values[place]), job)
-        for place, prefix in enumerate(units[:size] for size in sizes)
+        point_of(Best(batch.subset(place), work.values[place].mean(), work.values[place]), job)
+        for place in range(len(batch))
         if work.done[place] and place not in work.errors
     ]
     return result.but(front=sorted([*result.front, *points], key=lambda point: point.size))
@@ -106,22 +148,21 @@ def _warn_of_failures(works: Sequence[Any], what: str) -> None:
         warnings.warn(f"The model failed on a subset, so {what} may be missing: {reason}", stacklevel=2)
 
 
-def _candidates(job: Job, units: list[np.ndarray], chosen_units: np.ndarray) -> list[_Candidates]:
-    """For each chosen column that stands alone, the unchosen ones worth trying in its place."""
-    columns = np.array([unit[0] for unit in units if len(unit) == 1], dtype=np.int64)
+def _candidates(job: Job, least: dict[int, float], chosen_units: np.ndarray, count: int) -> list[_Candidates]:
+    """For each column in `least`, up to `count` unchosen ones that have at least that correlation with it."""
+    columns = np.array(list(least), dtype=np.int64)
     free = job.space.units
     others = free.take(np.setdiff1d(np.flatnonzero(free.sizes == 1), chosen_units)).items
     if not len(columns) or not len(others):
         return []
-    count = _TRIED_GENERAL if job.scorer.compiled is None else _TRIED_COMPILED
     found = []
     for column, correlation in zip(
         columns.tolist(), correlations(job.data, columns, others).round(9), strict=True
     ):
-        places = np.flatnonzero(correlation >= _LEAST_CORRELATION)
+        places = np.flatnonzero(correlation >= least[column])
         places = places[np.argsort(-correlation[places], kind="stable")[:count]]
         if len(places):
-            found.append(_Candidates(column, others[places], correlation[places]))
+            found.append(_Candidates(column, others[places]))
     return found
 
 

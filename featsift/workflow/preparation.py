@@ -20,6 +20,7 @@ from featsift.engine.stages.runner import leaves, merges_rows
 from featsift.errors import InputError, listing
 from featsift.models.adapters.estimators import final_step, takes_weighted_sample
 from featsift.models.cross_validation import CrossValidation
+from featsift.scorers.boosting.scorer import can_stand_in
 from featsift.scorers.choice import model_traits
 from featsift.store.digests import fingerprint
 from featsift.strategies.protocol import Problem, Strategy
@@ -296,11 +297,18 @@ class Preparation:
         cleaning = self.table.cleaning.take(self.allowed) if is_seen else None
         return bool(cleaning and (cleaning.indicated.any() or cleaning.rewritten.any()))
 
+    @property
+    def is_steered(self) -> bool:
+        """Whether the strategy runs on the boosting surrogate. A given ranking leaves it nothing to propose."""
+        strategy = self.plan.strategy
+        is_wrapper = _asks_only_for_scores(strategy) and not hasattr(strategy, "ranker")
+        return self.config.racing and is_wrapper and can_stand_in(self.sample_validation, self.sample)
+
     def description(self) -> dict[str, Any]:
         """What a later release needs to know this run again, to resume it as it began, or to load it."""
         defaults = describe(present_defaults(self.plan.strategy, self.plan.stages))
         method = {"plan": self._described_plan, "revision": self.plan.strategy.revision}
-        method |= {"topped_up": self._topped_up, "copies": self._n_copies}
+        method |= {"topped_up": self._topped_up, "copies": self._n_copies, "surrogate": self.is_steered}
         method |= {"cross_fitted": any(map(cross_fits, leaves(self.plan.stages))), "cleaned": self._cleans}
         return {
             "data": fingerprint(self.table),

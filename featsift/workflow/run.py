@@ -18,22 +18,24 @@ from featsift.engine.backends.backend import Backend
 from featsift.engine.backends.pool import Local, Shared
 from featsift.engine.budget import Budget, Interruption
 from featsift.engine.outcome import Progress
-from featsift.engine.search import SearchSettings, run_search, score_all_features
+from featsift.engine.search import Driver, SearchSettings, run_search, score_all_features
 from featsift.engine.session import OutOfTime, Session
 from featsift.engine.stages.fitted import FittedStages
 from featsift.engine.stages.runner import StageRunner, merges_rows
+from featsift.engine.steering import SteeredDriver
 from featsift.engine.worker import Job
 from featsift.errors import InputError, RunError
 from featsift.models.adapters.estimators import has_one_booster, seeded
 from featsift.models.cross_validation import CrossValidation
 from featsift.native_threads import BOOSTER_THREADS
+from featsift.scorers.boosting.scorer import can_stand_in
 from featsift.scorers.choice import choose_scorer
 from featsift.store.archive import ARCHIVE
 from featsift.store.result import HeldOut, Result, Stage
 from featsift.store.run_folder import RESULT, RUN, RunFolder
 from featsift.strategies.space import SearchSpace
 from featsift.workflow.config import SearchConfig, seconds_of
-from featsift.workflow.explanation import described, explain, with_smaller_sizes
+from featsift.workflow.explanation import described, explain, with_proposed_sizes, with_smaller_sizes
 from featsift.workflow.final_model import FinalModel, fit_final_model, load_final_model, store_final_model
 from featsift.workflow.preflight import check_failures, model_check, scoring_notes
 from featsift.workflow.preparation import Preparation
@@ -46,6 +48,8 @@ _SEARCHING_SHARE = 0.9  # of a time limit; the rest is for the step after the se
 _RESERVE_SHARE = 0.15  # of the search's time, which stages leave for an answer
 _BASELINE_SHARE = 0.4  # of the search's time, for the score of all features
 _CHECK_SECONDS = 600.0
+# On fewer rows, the model explains an answer in less time than the surrogate takes to compile.
+_SHORTLISTED_ROWS = 5000
 
 
 class _Staged(NamedTuple):
@@ -319,6 +323,7 @@ class Run(Preparation):
             SearchSettings(strategy, config.tolerance, config.racing, baseline, staged.shortlist or ()),
             session,
             watch,
+            SteeredDriver if strategy and self.is_steered else Driver,
             **{key: value for key, value in known.items() if key != "notes"},
             features=self.table.n_features,
             model=model_name(self.estimator),
@@ -384,16 +389,22 @@ class Run(Preparation):
         job = self._widest_job(selection)
         staged = None if selection.stages.only_select else job.data
         result = described(selection.result, self.table, self.validation, staged, deadline)
-        return explain(result, job, self.session(deadline))
+        if result.surrogate:
+            may_shortlist = result.surrogate.agrees
+        else:
+            may_shortlist = self.config.strategy == "auto" and job.data.n_rows >= _SHORTLISTED_ROWS
+        return explain(
+            result, job, self.session(deadline), may_shortlist and can_stand_in(job.validation, job.data)
+        )
 
     def front_is_owed(self, result: Result) -> bool:
         sizes = {point.size for point in result.front}
-        return self.plan.strategy.lazy_front and not sizes >= set(
-            range(len(self.space.forced) + 1, result.size)
-        )
+        lacks_smaller = not sizes >= set(range(len(self.space.forced) + 1, result.size))
+        return bool(result.proposed) or (self.plan.strategy.lazy_front and lacks_smaller)
 
     def complete_front(self, selection: Selection, deadline: float | None = None) -> Result:
-        return with_smaller_sizes(selection.result, self._widest_job(selection), self.session(deadline))
+        complete = with_proposed_sizes if selection.result.proposed else with_smaller_sizes
+        return complete(selection.result, self._widest_job(selection), self.session(deadline))
 
     def later(self, step: Callable[["Run", Selection], Result], selection: Selection) -> Result:
         """`explain` or `complete_front`, once this run is closed. Its folder is left as it is."""

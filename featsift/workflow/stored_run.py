@@ -57,6 +57,9 @@ def keeping_the_better(folder: RunFolder) -> Iterator[Callable[[Selection], Sele
 
 def _got_less_far(now: Result, earlier: Result) -> bool:
     """Every budget cuts the same sequence, so the longer cut is the better."""
+    again = [bool(one.surrogate and one.surrogate.searched_again) for one in (now, earlier)]
+    if again[0] != again[1]:  # the model's own search follows the surrogate's, and counts anew
+        return again[1]
     if now.stop_reason in WHOLE:  # an earlier budget may have taken it past its own end
         return earlier.stop_reason not in WHOLE and now.evaluations < earlier.evaluations
     if now.evaluations != earlier.evaluations:

@@ -19,6 +19,7 @@ from ray._private import ray_constants
 from ray._private.state import state as cluster_state
 from ray.cluster_utils import Cluster
 from sklearn.decomposition import PCA
+from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline, make_union
 
@@ -112,6 +113,12 @@ def test_every_strategy_gives_the_same_answer_on_both_back_ends(pool, name):
     on_threads, on_ray = on_both("ridge", name, max_evals=budget, max_features=3)
     assert on_ray._selection.result.backend == "ray"
     assert answer(on_ray) == answer(on_threads)
+
+
+def test_the_surrogate_steers_to_the_same_answer_on_both_back_ends(pool):
+    on_threads, on_ray = on_both(ExtraTreesRegressor(5), "floating", n_features=3, racing=True)
+    assert answer(on_ray) == answer(on_threads)
+    assert on_ray._selection.result.surrogate == on_threads._selection.result.surrogate is not None
 
 
 def test_fuse_gives_the_same_ranking_with_one_thread_two_threads_and_ray(pool):

@@ -53,7 +53,9 @@ def test_only_the_trial_on_a_sample_has_fewer_trees(monkeypatch):
 
     monkeypatch.setattr(HistGradientBoostingRegressor, "fit", noted)
     model = make_pipeline(HistGradientBoostingRegressor(max_iter=90, max_leaf_nodes=2))
-    found = FeatureSearch(model, "forward", n_features=2, cv=2, racing=True, backend="threads")
+    found = FeatureSearch(
+        model, "forward", n_features=2, cv=2, racing=True, accelerate=False, backend="threads"
+    )
     assert chosen(found.fit(*planted(10_000, 8))) == [3, 4]
     assert fits == {(1000, 90), (2000, 30), (5000, 90)}  # the first tries the model before the search
 

@@ -173,7 +173,7 @@ def test_every_pickled_ranker_reducer_and_strategy_works():
         found = np.asarray(method.transform(X), float)[:2]
         assert found == pytest.approx(np.array(EXPECTED["methods"][name]), rel=1e-6, abs=1e-9), name
     for name, strategy in unpickle("strategies").items():
-        assert strategy == STRATEGIES.create(name)
+        assert strategy == STRATEGIES.create(name, **{"restarts": 10} if name == "hill-climbing" else {})
 
 
 def test_a_journal_of_format_1_gives_its_arrays_and_forgets_what_was_only_a_shortage():

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.dummy import DummyRegressor
 from sklearn.model_selection import GroupKFold, KFold
 
+from featsift.data.target.loss import SQUARED, Loss
 from featsift.errors import InputError
 
 Task = Literal["classes", "regression", "survival"]
@@ -211,6 +212,14 @@ class Target:
         """For each of `rows`, the squared error, or if the metric says so the absolute one, on a common scale."""
         squares = (self.outcomes_of(rows) - expected) ** 2 / self._variances
         return (np.sqrt(squares) if scoring in ABSOLUTE_ERRORS else squares).mean(axis=1)
+
+    def margin_loss(self, scoring: Any = None) -> Loss:
+        """What boosting minimises. Unless a target knows better, the squared error of its `contrasts`."""
+        outcomes = self.contrasts()
+        outcomes = (outcomes - outcomes.mean(axis=0)) / np.where(
+            np.ptp(outcomes, axis=0), outcomes.std(axis=0), 1
+        )
+        return Loss(SQUARED, np.ascontiguousarray(outcomes.T, np.float32), scoring in ABSOLUTE_ERRORS)
 
     @cached_property
     def _outcomes(self) -> np.ndarray:

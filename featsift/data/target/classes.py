@@ -11,6 +11,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from featsift.data.target.base import Fold, Outputs, Target, allowed_folds, centred, named_columns
+from featsift.data.target.loss import LOGISTIC, SOFTMAX, Loss
 from featsift.errors import InputError, listing
 
 ABOUT_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision")
@@ -215,6 +216,11 @@ class ClassTarget(_Labels):
     def losses(self, rows: np.ndarray, expected: np.ndarray, scoring: Any = None) -> np.ndarray:
         """Log loss, which stands for any metric of classes."""
         return -np.log(expected[np.arange(len(rows)), self.strata[rows]] + 1e-12)
+
+    def margin_loss(self, scoring: Any = None) -> Loss:
+        is_binary = len(self.classes) == 2
+        outcomes = self.strata == np.arange(is_binary, len(self.classes))[:, None]
+        return Loss(LOGISTIC if is_binary else SOFTMAX, outcomes.astype(np.float32))
 
     def gradients(
         self, rows: np.ndarray, expected: np.ndarray, weights: np.ndarray
