@@ -232,7 +232,7 @@ def workers(folder):
     print("How many times faster two threads are than one, by the clock, for a whole fit with racing")
     for name in sets(["nhanes", "covertype", "flights"]):
         model, scoring, (X, y, *_) = lightgbm(ALL_SETS[name]), loss_of(ALL_SETS[name]), tall_set(folder, name)
-        for strategy in ("genetic", "forward"):
+        for strategy in ("random", "genetic", "forward"):
             each = [
                 [seconds(partial(raced, model, strategy, X, y, scoring, n_jobs=count))[0] for count in (1, 2)]
                 for _ in range(2)

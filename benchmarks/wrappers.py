@@ -105,8 +105,10 @@ def racing(folder):
     X, y = make_classification(75_000, 60, n_informative=8, n_redundant=4, flip_y=0.05, random_state=0)
     train, test = slice(50_000), slice(50_000, None)
     model, times = HistGradientBoostingClassifier(random_state=0), []
-    for races in (True, False):
-        search = FeatureSearch(model, "forward", n_features=5, scoring="roc_auc", racing=races)
+    for races in (True, False):  # without the surrogate, as for a model that is no tree ensemble
+        search = FeatureSearch(
+            model, "forward", n_features=5, scoring="roc_auc", racing=races, accelerate=False
+        )
         times.append(seconds(partial(search.fit, X[train], y[train]))[0])
         model.fit(search.transform(X[train]), y[train])
         auc = roc_auc_score(y[test], model.decision_function(search.transform(X[test])))

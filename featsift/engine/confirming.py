@@ -7,13 +7,12 @@ import numpy as np
 from featsift.data.target import Fold
 from featsift.engine.evaluator import Evaluator
 from featsift.engine.prefixes import MOST_PREFIXES
-from featsift.engine.proposing import MOST_LEADERS, Proposer
+from featsift.engine.proposing import Proposer
 from featsift.engine.racing import few_folds
-from featsift.scorers.protocol import Effort, Trial
+from featsift.scorers.protocol import Probe, Trial
 from featsift.strategies.protocol import Batch
 from featsift.strategies.space import SearchSpace
 
-_FEWEST_LEADERS = 2
 # Unrelated scores would reach the first correlation on the first subsets, or the second on all, once in some hundred.
 _FIRST_PROBES, _CLOSE = 6, 0.9
 _MOST_PROBES, _FAIR = 24, 0.6
@@ -59,10 +58,7 @@ class Confirmation:
     def measure_agreement(self, leader: np.ndarray, folds: list[Fold], seed: int) -> None:
         """On a few folds. The leaders themselves are too alike to show it."""
         probes, few = probes_around(leader, self._space, seed), few_folds(folds)
-        by_model, by_surrogate = (
-            Effort(few, max(len(train) for train, _ in folds)),
-            Trial(few, len(folds) - few),
-        )
+        by_model, by_surrogate = Probe(few), Trial(few, len(folds) - few)
         pairs = np.empty((2, 0))
         for part in filter(None, (probes[:_FIRST_PROBES], probes[_FIRST_PROBES:])):
             both = [self._proposer.compare(part, by_surrogate), self._model.compare(part, by_model)]
@@ -72,16 +68,13 @@ class Confirmation:
             pairs = np.hstack([pairs, np.array(both)[:, np.isfinite(both[1])]])
             self.n_compared = pairs.shape[1]
             if self.n_compared > 2:
-                self.agreement = float(np.corrcoef(pairs).item(1)) if np.ptp(pairs, axis=1).all() else 0.0
-            if self._is_close:
+                self.agreement = float(np.corrcoef(pairs).flat[1]) if np.ptp(pairs, axis=1).all() else 0.0
+            if self.is_close:
                 return
 
     @property
-    def _is_close(self) -> bool:
+    def is_close(self) -> bool:
         return self.agreement is not None and self.agreement >= _CLOSE
-
-    def confirm_runners_up(self, leaders: list[np.ndarray]) -> None:
-        self.confirm(leaders[1 : _FEWEST_LEADERS if self._is_close else MOST_LEADERS])
 
     def confirm_sizes(self, chosen: Callable[[], int]) -> None:
         """The best of each size. If they are many, of some, and then of those just below the `chosen` size."""

@@ -14,7 +14,7 @@ from featsift.scorers.protocol import FoldScores, Trial
 from featsift.strategies.protocol import Batch
 from featsift.strategies.space import SearchSpace
 
-MOST_LEADERS = 8
+_MOST_LEADERS = 8
 _IN_FULL = 1 / 12  # of a batch in which every score matters
 
 
@@ -35,9 +35,9 @@ class _FrontWithLeaders(Front):
     ) -> None:
         super().update(batch, positions, means, fold_scores, allowed)
         among = np.flatnonzero((batch.sizes[positions] == self._size) & allowed)
-        among = among[np.argsort(-means[among], kind="stable")[:MOST_LEADERS]]
+        among = among[np.argsort(-means[among], kind="stable")[:_MOST_LEADERS]]
         self.leaders += [(float(means[place]), batch.subset(positions[place])) for place in among]
-        self.leaders = sorted(self.leaders, key=lambda leader: -leader[0])[:MOST_LEADERS]
+        self.leaders = sorted(self.leaders, key=lambda leader: -leader[0])[:_MOST_LEADERS]
 
 
 class Proposer(Evaluator):

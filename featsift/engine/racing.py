@@ -15,9 +15,7 @@ _FEWEST_ROWS = 2000
 _FEWEST_RUNNERS = 8
 _LONGEST_REST = 4
 
-Round = tuple[
-    Fidelity, float, int
-]  # how it scores, and the share and the least number of the entrants that go on
+Round = tuple[Fidelity, int]  # how it scores, and how many go on
 
 
 class Race(ABC):
@@ -34,9 +32,7 @@ class Race(ABC):
         try_out: Callable[[np.ndarray, Fidelity], np.ndarray | None],
     ) -> np.ndarray:
         """`try_out` gives the rough scores, or None if the search is over."""
-        entered = len(positions)
-        for number, (effort, share, fewest) in enumerate(self._rounds(batch)):
-            keep = max(math.ceil(entered * share), fewest)
+        for number, (effort, keep) in enumerate(self._rounds(batch, len(positions))):
             scores = try_out(positions, effort) if len(positions) > keep + 1 else None
             if scores is None:
                 continue
@@ -47,7 +43,7 @@ class Race(ABC):
         return positions
 
     @abstractmethod
-    def _rounds(self, batch: Batch) -> Sequence[Round]: ...
+    def _rounds(self, batch: Batch, entered: int) -> Sequence[Round]: ...
 
     def _remember(self, batch: Batch, order: np.ndarray) -> None:
         return None
@@ -64,9 +60,11 @@ class SurrogateRace(Race):
         """The folds take turns, so that a long search cannot learn the noise of one."""
         return Trial(self._few, next(self._turns) * self._few % self._n_folds, short=short)
 
-    def _rounds(self, batch: Batch) -> Sequence[Round]:
-        screened = Trial(self._n_folds, screen=True), 1 / 12, 8
-        return [screened] * batch.changes.all_single + [(self.next_trial(), 1 / 40, 3)]
+    def _rounds(self, batch: Batch, entered: int) -> Sequence[Round]:
+        """The screen is a fair guide, so among many candidates a smaller share has to pass it."""
+        shortlist = max(math.ceil(1.5 * math.sqrt(entered)), _FEWEST_RUNNERS)
+        screened = [(Trial(self._n_folds, screen=True), shortlist)] if batch.changes.all_single else []
+        return [*screened, (self.next_trial(), max(math.ceil(shortlist / 4), 3))]
 
 
 def few_folds(folds: list[Fold]) -> int:
@@ -81,16 +79,16 @@ class ModelRace(Race):
         n_train = max(len(train) for train, _ in folds)
         if n_train > 2 * _FEWEST_ROWS:
             sample = Effort(1, max(n_train // 12, _FEWEST_ROWS))
-            self._every_time = [(sample, 1 / 8, 4), (Effort(1, n_train), 1 / 40, 2)]
+            self._shares = [(sample, 1 / 8, 4), (Effort(1, n_train), 1 / 40, 2)]
         else:  # a single fold of a small table says too little
             few = max(len(folds) * 2 // 5, 1)
-            self._every_time = [(Effort(few, n_train), 1 / 6, 3)] if few < len(folds) else []
+            self._shares = [(Effort(few, n_train), 1 / 6, 3)] if few < len(folds) else []
         # For adding and for removing: how often in a row a unit was in the worse half, and its steps of rest.
         self._strikes = np.zeros((2, n_units), dtype=np.int64)
         self._rest = np.zeros((2, n_units), dtype=np.int64)
 
-    def _rounds(self, batch: Batch) -> Sequence[Round]:
-        return self._every_time
+    def _rounds(self, batch: Batch, entered: int) -> Sequence[Round]:
+        return [(effort, max(math.ceil(entered * share), fewest)) for effort, share, fewest in self._shares]
 
     def runners(self, batch: Batch, positions: np.ndarray) -> np.ndarray:
         """Those of `positions` that are not resting."""

@@ -13,6 +13,9 @@ from featsift.engine.search import Driver, Ending
 from featsift.store.result import Surrogate
 from featsift.strategies.protocol import Batch, first_best
 
+_FIRST_LEADERS = 2
+_CONFIRMING_SHARE = 0.5  # of a time limit. The model's few fits cost about as much as the surrogate's many.
+
 
 class SteeredDriver(Driver):
     """If the model does not bear the surrogate out, the strategy runs again, on the model."""
@@ -50,17 +53,19 @@ class SteeredDriver(Driver):
     def _propose(self, proposer: Proposer) -> Ending:
         """The strategy is not told what is good enough, since the surrogate's scores have another scale."""
         model, problem = self._evaluator, self._problem
+        reserve, self._reserve = self._reserve, self._seconds_given * _CONFIRMING_SHARE
         self._evaluator, self._problem = proposer, replace(problem, good_enough=None, steered=True)
         ending = super()._search()
         if self._scores_at_end and self._space.target:
             self._thin_out(ending.ranking, self._space.target)
         self._evaluator, self._problem, self._n_earlier = model, problem, proposer.n_evals
+        self._reserve = reserve
         return ending
 
     def _thin_out(self, ranking: np.ndarray, size: int) -> None:
         """The top of a ranking holds near copies, so another leader comes by elimination from twice as many."""
         units = ranking[: 2 * size]
-        while len(units) > size and not self._budget.over():
+        while len(units) > size and not self._budget.over(early=self._reserve / 2):
             batch = Batch.removing(units, units)
             if (scores := self._evaluator.answer(batch, np.inf)) is None:
                 return
@@ -72,20 +77,20 @@ class SteeredDriver(Driver):
         if not proposer.front.by_size:
             return confirmation
         leaders = proposer.leaders(choose(proposer.front, space, None, self._own_choice()).size)
-        self._secure(leaders[0], confirmation)
+        self._secure(leaders[:_FIRST_LEADERS], confirmation)
         confirmation.measure_agreement(leaders[0], validation.folds, validation.seed)
         if space.target is None:
             confirmation.confirm_sizes(lambda: self._choice().size)
-        else:
-            confirmation.confirm_runners_up(leaders)
+        elif not confirmation.is_close:
+            confirmation.confirm(leaders[_FIRST_LEADERS:])
         return confirmation
 
-    def _secure(self, leader: np.ndarray, confirmation: Confirmation) -> None:
-        """The leader is scored first, so that there is an answer."""
-        self._score_roughly_if_late(leader)
-        confirmation.confirm([leader])
+    def _secure(self, leaders: list[np.ndarray], confirmation: Confirmation) -> None:
+        """They are scored before all else, so that there is an answer."""
+        self._score_roughly_if_late(leaders[0])
+        confirmation.confirm(leaders)
         if not self._front.by_size and (rough := self._rough_in_time()):
-            self._front.by_size[len(leader)] = rough
+            self._front.by_size[len(rough.units)] = rough
         self._rough = None
 
     def _answer_first(self, ranking: np.ndarray) -> np.ndarray:

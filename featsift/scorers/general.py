@@ -21,7 +21,7 @@ from featsift.models.adapters.estimators import BOOSTERS, booster_of, final_step
 from featsift.models.adapters.fitting import SubsetFitter
 from featsift.models.adapters.routing import scorer_keywords
 from featsift.models.cross_validation import CrossValidation
-from featsift.scorers.protocol import Effort, Fitted, FoldScores, Subsets
+from featsift.scorers.protocol import Effort, Fitted, FoldScores, Probe, Subsets
 from featsift.scorers.recorded import Recorded, joined
 from featsift.shortage import raise_if_shortage
 from featsift.stats.concordance import concordance_scorer
@@ -44,14 +44,18 @@ def scorer_for(estimator: Any, scoring: Any, data: Dataset) -> Any:
         # Its `score` is this, but takes no weights.
         own = search.refit if isinstance(search.scoring, list | tuple | set) else search.scoring
         own = own.get(search.refit) if isinstance(own, dict) else own
-        if own is None and (is_classifier(search) or is_regressor(search)) and _scores_as_usual(search):
+        if (
+            own is None
+            and (is_classifier(search) or is_regressor(search))
+            and _scores_as_usual(search.estimator)
+        ):
             own = data.target.estimator_scoring
         return check_scoring(estimator, own)
     return check_scoring(estimator, scoring)
 
 
-def _scores_as_usual(search: Any) -> bool:
-    score = getattr(final_step(search.estimator), "score", None)
+def _scores_as_usual(estimator: Any) -> bool:
+    score = getattr(final_step(estimator), "score", None)
     return getattr(score, "__module__", "").startswith(("sklearn.base", *BOOSTERS))
 
 
@@ -105,11 +109,13 @@ class GeneralScorer:
             is_sample = effort.n_rows < len(folds[-1][0]) // 2
             estimator = with_fewer_trees(estimator) if is_sample else estimator
             folds = self._sampled_folds(effort)
+        by_loss = isinstance(effort, Probe) and self._loss_stands_for_metric
+        folds = folds[-effort.n_folds :] if isinstance(effort, Probe) else folds
         folds = folds if subsets.fold is None else [folds[subsets.fold]]
         scores = FoldScores(np.full((len(subsets), len(folds)), np.nan))
         for index in range(len(subsets)):
             try:
-                values = self._cross_validate(estimator, subsets[index], folds)
+                values = self._cross_validate(estimator, subsets[index], folds, by_loss)
             except Exception as error:  # the user's model may raise anything
                 raise_if_shortage(error)
                 where = "".join(traceback.format_tb(error.__traceback__, -_TRACEBACK_FRAMES))
@@ -121,13 +127,32 @@ class GeneralScorer:
                 scores.errors[index] = NOT_FINITE
         return scores
 
-    def _cross_validate(self, estimator: Any, columns: np.ndarray, folds: list[Fold]) -> np.ndarray:
+    def _cross_validate(
+        self, estimator: Any, columns: np.ndarray, folds: list[Fold], by_loss: bool
+    ) -> np.ndarray:
         fitter = SubsetFitter(replace(self._validation, estimator=estimator), self._data, columns)
+        if by_loss:
+            return np.array(
+                [-self._mean_loss(fitter.fit(train), fitter.inputs(test), test) for train, test in folds]
+            )
         if self._validation.pooled:
             return np.full(len(folds), self._pooled_score(fitter))
         return np.array(
             [self.score_fitted(fitter.fit(train), fitter.inputs(test), test) for train, test in folds]
         )
+
+    @cached_property
+    def _loss_stands_for_metric(self) -> bool:
+        """Of a user's own metric nothing is known."""
+        scoring, estimator = self._validation.scoring, self._validation.estimator
+        is_known = isinstance(scoring, str) or (scoring is None and _scores_as_usual(estimator))
+        return is_known and self._data.target.has_losses(scoring)
+
+    def _mean_loss(self, model: Any, X: Any, rows: np.ndarray) -> float:
+        target, scoring, weights = self._data.target, self._validation.scoring, self._data.weights_or_ones
+        weights = target.metric_weights(scoring, weights)[rows]
+        expected = target.expectation(model, X, rows, weights)[0]
+        return float(np.average(target.losses(rows, expected, scoring), weights=weights))
 
     def _pooled_score(self, fitter: SubsetFitter) -> float:
         """Of every fold's predictions at once, also in a race: a few folds may not hold the metric either."""

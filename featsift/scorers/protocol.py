@@ -28,7 +28,13 @@ class Trial(NamedTuple):
     short: bool = False  # only the first half of the rounds
 
 
-Fidelity = Effort | Trial | None  # None is the user's model, in full
+class Probe(NamedTuple):
+    """The model on the last folds, to set beside a `Trial`: judged by its loss, if that stands for the metric."""
+
+    n_folds: int
+
+
+Fidelity = Effort | Trial | Probe | None  # None is the user's model, in full
 
 
 @dataclass(frozen=True)

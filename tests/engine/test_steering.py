@@ -11,6 +11,8 @@ from catboost import CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from xgboost import XGBRegressor
 
 from featsift import FeatureSearch, load_run
@@ -175,7 +177,22 @@ def test_where_they_agree_badly_the_model_searches_by_itself():
     assert search.front_["size"].to_pylist() == [1, 2]
 
 
-def test_so_it_does_if_it_fails_on_all_that_the_surrogate_proposes():
+def test_a_metric_that_is_mostly_noise_is_no_disagreement():
+    y = np.random.default_rng(0).random(900) < 0.03 + 0.3 * (Y > 2.5)
+    search = raced(model=LGBMClassifier(**SMALL, reg_lambda=10), y=y)
+    assert 0 in chosen(search)
+    assert not steering(search).searched_again
+
+
+def test_a_step_that_hides_the_signal_from_the_model_is_one():
+    def without_signal(rows):
+        return rows.assign(**dict.fromkeys({"x0", "x1"} & {*rows.columns}, 0.0))
+
+    search = raced(model=make_pipeline(FunctionTransformer(without_signal), MODEL), n_features=2)
+    assert chosen(search) == [2, 3]
+
+
+def test_the_model_searches_by_itself_if_it_fails_on_all_that_the_surrogate_proposes():
     def refuses_x0(model, rows, y):
         return np.nan if "x0" in rows.columns else model.score(rows, y)
 
@@ -217,6 +234,13 @@ def test_the_budget_counts_the_surrogates_subsets(strategy, max_evals):
     assert max_evals - 1 <= search.n_evals_ <= max_evals
     assert len(search.archive_) <= max_evals
     assert {len(one) for one in subsets(search)} == {len(chosen(search))} == {4}
+
+
+def test_a_time_limit_leaves_the_model_its_share():
+    raced()  # compiles
+    search = raced(Genetic(generations=10**6), table=mixed(900, 300)[0], y=mixed(900, 300)[1], max_time=3)
+    assert search.stop_reason_ == "max_time"
+    assert search.score_ in search.archive_["score"].to_pylist()
 
 
 def test_a_stopped_run_resumes_from_its_journal(tmp_path, fits, monkeypatch):

@@ -58,7 +58,8 @@ def tree_settings(validation: CrossValidation, data: Dataset) -> TreeSettings:
     by_column, count = _by_column(model, validation, data), data.n_features
     sets = _interaction_sets(model, by_column, count)
     sets[by_column.get("ignored_features") or []] = 0
-    sets[np.equal(_first(by_column, _FACTORS, 1), np.zeros(count))] = 0
+    if booster_of(model) != "xgboost":  # whose weights only steer the sampling of columns
+        sets[np.equal(_first(by_column, _FACTORS, 1), np.zeros(count))] = 0
     categorical = np.equal(np.array(by_column.get("feature_types", [""] * count), object), "c")
     categorical[_first(by_column, _CATEGORICAL, [])] = True
     signs = np.zeros(count, np.float32) + np.float32(_first(by_column, _MONOTONE, 0))

@@ -36,7 +36,7 @@ def scales_of(residuals: np.ndarray, curvatures: np.ndarray) -> Scales:
         sizes += abs(residuals[row])
         squares += np.float64(residuals[row]) ** 2
         total += curvatures[row]
-    rows = np.float32(sizes**2 / (squares + _TINY))
+    rows = np.float32(max(sizes**2 / (squares + _TINY), 1.0))
     return Scales(np.float32(_TOTAL / (sizes + _TINY)), np.float32(_TOTAL / (total + _TINY)), rows)
 
 

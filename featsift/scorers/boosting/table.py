@@ -87,8 +87,7 @@ class BinnedTable:
             data.group_codes % _PARTS,
             np.arange(_PARTS) < (_PARTS if cross_fits else 1),
         )
-        # Of a number, its codes. Of a category, each row's level, and each fold's codes of the levels.
-        self._columns: dict[int, tuple[np.ndarray, np.ndarray | None]] = {}
+        self._columns: dict[int, np.ndarray] = {}  # (folds, rows); a number has one line for all folds
         self._varies = np.ones(data.n_features, dtype=bool)
         self._sparse = self._sparse_block() if sparse.issparse(data.X) else None
 
@@ -108,20 +107,20 @@ class BinnedTable:
             ):
                 make = self._of_category if self._categorical[column] else self._of_number
                 made = make(values)
-                self._varies[column], self._columns[column] = np.ptp(made[0]) > 0, made
+                self._varies[column], self._columns[column] = made.min() < made.max(), made
 
     @staticmethod
-    def _of_number(values: np.ndarray) -> tuple[np.ndarray, None]:
-        return _spread(quantile_bins(values[None], _QUANTILES)[0]), None
+    def _of_number(values: np.ndarray) -> np.ndarray:
+        return _spread(quantile_bins(values[None], _QUANTILES))
 
-    def _of_category(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _of_category(self, values: np.ndarray) -> np.ndarray:
         levels, left_out = codes_of(values), np.array([False])
         if levels.max() >= _QUANTILES // CODES_A_BIN:
             levels, left_out = levels * _PARTS + self._parts, self._left_out
         codes = [
             level_codes(levels, self._outcomes, own[: len(levels)], left_out) for own in self._fold_weights
         ]
-        return levels.astype(np.min_scalar_type(levels.max())), np.array(codes)
+        return np.take(codes, levels, axis=1)
 
     def varying(self, columns: np.ndarray) -> np.ndarray:
         if self._sparse is None:
@@ -135,11 +134,10 @@ class BinnedTable:
         if self._sparse is None:
             self._make(columns)
         for into, column in zip(codes[:, : self._n_rows], columns.tolist(), strict=True):
-            if self._sparse is not None:
+            if self._sparse is None:
+                into[:] = self._columns[column][fold % len(self._columns[column])]
+            else:
                 into[:] = self._sparse.column(column, self._n_rows)
-                continue
-            own, by_level = self._columns[column]
-            into[:] = own if by_level is None else by_level[fold].take(own)
         return codes
 
     def block(self, columns: np.ndarray, fold: int) -> BinnedBlock:

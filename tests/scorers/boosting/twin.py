@@ -31,7 +31,7 @@ def sample(residuals, curvatures, draws, number):
     """The two scales, and each row's weight in the sample: 0, or the inverse of its chance."""
     sizes, squares = np.abs(residuals).sum(dtype=float), (residuals.astype(float) ** 2).sum()
     scales = f32(2**29 / (sizes + 1e-6)), f32(2**29 / (curvatures.sum(dtype=float) + 1e-6))
-    size = 50 * np.sqrt(float(f32(sizes**2 / (squares + 1e-6))))
+    size = 50 * np.sqrt(float(f32(max(sizes**2 / (squares + 1e-6), 1))))
     chances = np.abs(residuals) * (f32(size * 0.75 / 2**29) * scales[0])
     chances += curvatures * (f32(size * 0.25 / 2**29) * scales[1])
     uniform = (((draws.astype(np.int64) + number * 0x9E3779B9) % 2**32 >> 8) + 1) / 2**24
