@@ -9,6 +9,7 @@ import os
 import tempfile
 import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -241,6 +242,28 @@ def workers(folder):
             print(f"{name:14}{strategy:9}{one:6.1f} s{two:6.1f} s{one / two:6.2f}", flush=True)
 
 
+def threads(folder):
+    warm_up()
+    print(
+        "How many times faster two threads are than one, by the clock, for the surrogate alone on 200 subsets"
+    )
+    for name in sets(["nhanes", "covertype", "flights"]):
+        given = problem(*tall_set(folder, name)[:2], ALL_SETS[name])
+        subsets = random_subsets(200, given[0].n_features)
+        tasks = [
+            Subsets(NOTHING, subsets.take(part), effort=IN_FULL) for part in np.arange(200).reshape(50, -1)
+        ]
+        one, two = np.min(
+            [[_clock(_binned(*given), tasks, count) for count in (1, 2)] for _ in range(3)], axis=0
+        )
+        print(f"{name:14}{one:6.1f} s{two:6.1f} s{one / two:6.2f}", flush=True)
+
+
+def _clock(surrogate, tasks, count):
+    with ThreadPoolExecutor(count) as pool:
+        return seconds(lambda: list(pool.map(surrogate.score, tasks)))[0]
+
+
 def noise_category(folder):
     print(
         "Held-out skill that a noise category of 1,000 levels adds to gain RFE's ten columns, by the surrogate"
@@ -297,6 +320,7 @@ if __name__ == "__main__":
             "forward": forward,
             "strategies": strategies,
             "scaling": scaling,
+            "threads": threads,
             "workers": workers,
             "noise-category": noise_category,
             "explaining": explaining,

@@ -61,8 +61,9 @@ def select(
     max_time: MaxTime = None,
     eval_timeout: EvalTimeout = None,
     racing: Annotated[
-        bool, of_budget("", "For costly models: drop weak candidates early.", "--racing")
+        bool, of_budget("", "For costly models: let cheap trials or a surrogate steer.", "--racing")
     ] = False,
+    accelerate: Annotated[bool, of_budget("", "Use the compiled scorers and the boosting surrogate.")] = True,
     assess: Annotated[
         bool, of_model("", "Get an honest score by nested cross-validation.", "--assess")
     ] = False,

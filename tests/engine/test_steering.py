@@ -316,3 +316,7 @@ def test_the_command_line_tells_of_it(tmp_path, monkeypatch):
     assert sorted(found["selected"]) == ["x0", "x1", "x2", "x3"]
     assert found["surrogate"]["evaluations"] == found["evaluations"] == 58
     assert [point["size"] for point in found["front"]] == [1, 2, 3, 4]
+    plain = as_json(
+        "select t.parquet --target y --model ridge --strategy forward --n-features 1 --no-accelerate"
+    )
+    assert (plain["scorer"], plain["surrogate"]) == ("general", None)
