@@ -9,6 +9,14 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 
+def places_of(starts: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of some of the lists that `starts` marks: their starts once they are joined, and where their items are now."""
+    first = starts[indices]
+    sizes = starts[indices + 1] - first
+    joined = np.concatenate(([0], np.cumsum(sizes)))
+    return joined, np.repeat(first - joined[:-1], sizes) + np.arange(joined[-1])
+
+
 @dataclass(frozen=True)
 class Ragged:
     """List `i` is `items[starts[i]:starts[i + 1]]`."""
@@ -66,10 +74,8 @@ class Ragged:
     def take(self, indices: np.ndarray) -> "Ragged":
         if self.all_single:
             return Ragged.singles(self.items[indices])
-        first = self.starts[indices]
-        sizes = self.starts[indices + 1] - first
-        starts = np.concatenate(([0], np.cumsum(sizes)))
-        return Ragged(starts, self.items[np.repeat(first - starts[:-1], sizes) + np.arange(starts[-1])])
+        starts, places = places_of(self.starts, indices)
+        return Ragged(starts, self.items[places])
 
     def expand(self, meaning: "Ragged") -> "Ragged":
         """Replace each item `j` by the list `meaning[j]`."""

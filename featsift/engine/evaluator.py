@@ -53,10 +53,7 @@ class Evaluator:
 
     def score_aside(self, units: np.ndarray, effort: Fidelity = None) -> Best | None:
         """One subset's score, which is neither counted nor archived. None if it fails or is cut short."""
-        work = Work(
-            in_columns(Batch.of([np.sort(units)]), self._space, effort or self._in_full), np.array([0])
-        )
-        self._dispatcher.score([work])
+        work = self._aside([np.sort(units)], effort or self._in_full)
         if not work.done[0] or work.errors:
             self.first_error = self.first_error or work.errors.get(0)
             if work.errors and effort is None:  # so that the user is told; it may have been counted before
@@ -66,9 +63,13 @@ class Evaluator:
 
     def compare(self, subsets: list[np.ndarray], effort: Fidelity) -> np.ndarray | None:
         """As `score_aside`, for several. A failed one gets -inf."""
+        work = self._aside(subsets, effort)
+        return _means(work.values) if work.done.all() else None
+
+    def _aside(self, subsets: list[np.ndarray], effort: Fidelity) -> Work:
         work = Work(in_columns(Batch.of(subsets), self._space, effort), np.arange(len(subsets)))
         self._dispatcher.score([work])
-        return _means(work.values) if work.done.all() else None
+        return work
 
     def _is_affordable(self, batch: Batch) -> np.ndarray:
         costs, spendable = self._space.costs, self._space.spendable

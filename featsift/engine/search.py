@@ -370,10 +370,8 @@ class Driver:
         self._reported = time.perf_counter()
         reward = None if self._concluding else self._verdict.best_reward
         scores = (one.score for one in self._front.by_size.values() if not self._problem.steered)
-        top, n_evals = (
-            reward() if reward else max(scores, default=-np.inf),
-            self._n_earlier + self._evaluator.n_evals,
-        )
+        top = reward() if reward else max(scores, default=-np.inf)
+        n_evals = self._n_earlier + self._evaluator.n_evals
         best, is_reward = top if np.isfinite(top) else None, reward is not None
         if best is not None and not self._concluding:
             history = self._history

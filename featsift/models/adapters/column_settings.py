@@ -101,6 +101,8 @@ def _only_groups(value: Any, seen: Seen) -> list[list[int]]:
 
 _ZEROS, _ONES = partial(_each, neutral=0), partial(_each, neutral=1)
 _PADDED_ZEROS = partial(_each, neutral=0, may_be_short=True)
+LIGHTGBM_MONOTONE = ("monotone_constraints", "monotone_constraint", "monotonic_cst", "mc")
+LIGHTGBM_FACTORS = ("feature_contri", "feature_contrib", "feature_penalty", "fc", "fp")
 LIGHTGBM_CATEGORICAL = (
     "categorical_feature",
     "categorical_features",
@@ -113,8 +115,8 @@ LIGHTGBM_CATEGORICAL = (
 _OF_BOOSTERS: dict[str, dict[str, Rule]] = {
     "lightgbm": {
         **dict.fromkeys(LIGHTGBM_CATEGORICAL, _columns),
-        **dict.fromkeys(["monotone_constraints", "monotone_constraint", "monotonic_cst", "mc"], _ZEROS),
-        **dict.fromkeys(["feature_contri", "feature_contrib", "feature_penalty", "fc", "fp"], _ONES),
+        **dict.fromkeys(LIGHTGBM_MONOTONE, _ZEROS),
+        **dict.fromkeys(LIGHTGBM_FACTORS, _ONES),
         **dict.fromkeys(["cegb_penalty_feature_lazy", "cegb_penalty_feature_coupled"], _ZEROS),
         **dict.fromkeys(["forcedsplits_filename", "forced_splits_filename", "forced_splits"], _in_a_file),
         **dict.fromkeys(["forced_splits_file", "fs", "forcedbins_filename"], _in_a_file),

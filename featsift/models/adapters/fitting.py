@@ -82,12 +82,18 @@ class SubsetFitter:
 
     @cached_property
     def _place(self) -> Place:
-        validation, names = self._validation, self._data.names
-        table, outputs = validation.names or names, validation.outputs
-        if table is not names and set(table).isdisjoint(names):  # a reducer has replaced every column
-            table, outputs = names, {}
-        seen = Seen(table, tuple(names[column] for column in self._columns), () if table is names else names)
-        return Place(seen, validation.seed, outputs, ordered_by=tuple(self._order))
+        return place_of(self._validation, self._data.names, self._columns, tuple(self._order))
+
+
+def place_of(
+    validation: CrossValidation, names: tuple[str, ...], columns: np.ndarray, ordered_by: tuple[str, ...] = ()
+) -> Place:
+    """Where the model stands when it is given these `columns` of a table that has these `names`."""
+    table, outputs = validation.names or names, validation.outputs
+    if table is not names and set(table).isdisjoint(names):  # a reducer has replaced every column
+        table, outputs = names, {}
+    seen = Seen(table, tuple(names[column] for column in columns), () if table is names else names)
+    return Place(seen, validation.seed, outputs, ordered_by=ordered_by)
 
 
 def by_rows(X: Matrix, estimator: Any) -> Matrix:

@@ -6,9 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from featsift.data.dataset import Dataset
-from featsift.models.adapters.column_settings import LIGHTGBM_CATEGORICAL, narrowed_settings
-from featsift.models.adapters.columns_seen import NothingToLearnFrom, Seen
+from featsift.models.adapters.column_settings import (
+    LIGHTGBM_CATEGORICAL,
+    LIGHTGBM_FACTORS,
+    LIGHTGBM_MONOTONE,
+    narrowed_settings,
+)
+from featsift.models.adapters.columns_seen import NothingToLearnFrom
 from featsift.models.adapters.estimators import booster_of, final_step, inner_models, is_a
+from featsift.models.adapters.fitting import place_of
 from featsift.models.cross_validation import CrossValidation
 from featsift.models.named import cleaner_of
 
@@ -16,9 +22,9 @@ _ENSEMBLES = ("BaseForest", "BaseGradientBoosting", "BaseHistGradientBoosting")
 _OF_ANY_MODEL = ("BaseBagging", "BaseWeightBoosting")  # of trees unless they are given another
 _DEPTHS = ("max_depth", "depth")
 _LEAVES = ("num_leaf", "max_leaf", "max_leaves", "max_leaf_nodes", "num_leaves")  # in LightGBM an alias wins
-_MONOTONE = ("monotone_constraints", "monotone_constraint", "monotonic_cst", "mc")
+_MONOTONE = LIGHTGBM_MONOTONE  # the other libraries' names are among its aliases
 _CATEGORICAL = (*LIGHTGBM_CATEGORICAL, "cat_features")
-_FACTORS = ("feature_contri", "feature_contrib", "feature_penalty", "fc", "fp", "feature_weights")
+_FACTORS = (*LIGHTGBM_FACTORS, "feature_weights")
 _UNLIMITED = 2**20
 
 
@@ -80,8 +86,8 @@ def _by_column(model: Any, validation: CrossValidation, data: Dataset) -> dict[s
     estimator = validation.estimator
     if model is not estimator and cleaner_of(estimator) is None:
         return {}
-    table = validation.names or data.names
-    seen = Seen(table if set(table) & set(data.names) else data.names, data.names, data.names)
+    seen = place_of(validation, data.names, np.arange(data.n_features)).seen
+    assert seen is not None
     try:
         return narrowed_settings(model, seen) | narrowed_settings(model, seen, data.params)
     except NothingToLearnFrom:

@@ -88,6 +88,12 @@ def _cut_sample(words: np.ndarray, rows: np.ndarray, shift: int, cells: np.ndarr
 
 
 @inner_kernel
+def newton_step(residual: float, curvature: float) -> float:
+    """The value of a leaf with these sums."""
+    return min(max(RATE * residual / (curvature + PENALTY), -LONGEST_STEP), LONGEST_STEP)
+
+
+@inner_kernel
 def _fit_leaves(scratch: Scratch, scales: Scales, values: np.ndarray) -> None:
     """Newton's step for each leaf, from all rows."""
     sums, leaves, pairs = scratch.sums, scratch.leaves, scratch.pairs
@@ -102,9 +108,8 @@ def _fit_leaves(scratch: Scratch, scales: Scales, values: np.ndarray) -> None:
         total = 0
         for copy in range(_COPIES):
             total += sums[copy, leaf]
-        curvature = (total & LOW_HALF) / np.float64(scales.curvature) + PENALTY
-        step = RATE * ((total >> 32) / np.float64(scales.residual)) / curvature
-        values[leaf] = min(max(step, -LONGEST_STEP), LONGEST_STEP)
+        residual = (total >> 32) / np.float64(scales.residual)
+        values[leaf] = newton_step(residual, (total & LOW_HALF) / np.float64(scales.curvature))
 
 
 @inner_kernel

@@ -76,10 +76,8 @@ class Surrogate:
     def _prepared(self, loss: Loss, train: np.ndarray, test: np.ndarray) -> _Fold:
         weights, own = np.bincount(train, minlength=len(self._weights)) * self._weights, self._weights[test]
         start = loss.best_constants(weights if weights.any() else self._weights)
-        test_loss, to_score = (
-            loss._replace(outcomes=loss.outcomes[:, test]),
-            1 / (own.sum() or 1.0) / self._whole_loss,
-        )
+        test_loss = loss._replace(outcomes=loss.outcomes[:, test])
+        to_score = 1 / (own.sum() or 1.0) / self._whole_loss
         return _Fold(padded(weights.astype(np.float32)), start, test, test_loss, own, to_score)
 
     def score(self, subsets: Subsets) -> FoldScores:
@@ -90,15 +88,12 @@ class Surrogate:
             each = self._screen_removals if subsets.removes else self._screen_additions
             return FoldScores(np.column_stack([each(subsets, fold) for fold in folds]))
         values = np.empty((len(subsets), len(folds)))
+        base = self._table.varying(subsets.base)
+        parents = [self.fit(base, fold, trial.short) if subsets.removes else None for fold in folds]
         for index in range(len(subsets)):
             columns = self._table.varying(subsets[index])
             for place, fold in enumerate(folds):
-                parent = (
-                    self.fit(self._table.varying(subsets.base), fold, trial.short)
-                    if subsets.removes
-                    else None
-                )
-                values[index, place] = self.fit(columns, fold, trial.short, parent).score
+                values[index, place] = self.fit(columns, fold, trial.short, parents[place]).score
         return FoldScores(values)
 
     def fit(self, columns: np.ndarray, fold: int, short: bool = False, parent: Fit | None = None) -> Fit:
@@ -186,10 +181,8 @@ class Surrogate:
         derivatives(self._loss, margins, weights, residuals, curvatures)
         tested = np.zeros(len(weights), np.uint8)
         tested[own.test] = screen.LEAVES
-        most_splits, found = (
-            min(screen.LEAVES, self._leaves // 2) - 1,
-            [],
-        )  # the candidate's split is one level more
+        most_splits = min(screen.LEAVES, self._leaves // 2) - 1  # the candidate's split is one level more
+        found = []
         for output, both in enumerate(zip(residuals, curvatures, strict=True)):
             groups, pairs = np.empty((screen.TREES, len(weights)), np.uint8), np.empty(len(weights), np.int64)
             for place, leaves in enumerate(groups):

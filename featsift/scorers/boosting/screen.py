@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from featsift.kernels.jit import inner_kernel, kernel
-from featsift.scorers.boosting.ensemble import LONGEST_STEP, PENALTY, RATE
+from featsift.scorers.boosting.ensemble import PENALTY, newton_step
 from featsift.scorers.boosting.histograms import BINS, LOW_HALF
 from featsift.scorers.boosting.sample import Scales
 from featsift.scorers.boosting.tree import CODES_A_BIN
@@ -27,11 +27,6 @@ class Residuals(NamedTuple):
 
 
 @inner_kernel
-def _step(residual: float, curvature: float) -> float:
-    return min(max(RATE * residual / (curvature + PENALTY), -LONGEST_STEP), LONGEST_STEP)
-
-
-@inner_kernel
 def _unpacked(pair: int, scales: Scales) -> tuple[float, float]:
     return (pair >> 32) * (1 / np.float64(scales.residual)), (pair & LOW_HALF) * (
         1 / np.float64(scales.curvature)
@@ -41,7 +36,7 @@ def _unpacked(pair: int, scales: Scales) -> tuple[float, float]:
 @inner_kernel
 def _saving(train: int, test: int, scales: Scales) -> float:
     """What a leaf that is fitted on its training rows saves of its test rows' loss, to the second order."""
-    step, (residual, curvature) = _step(*_unpacked(train, scales)), _unpacked(test, scales)
+    step, (residual, curvature) = newton_step(*_unpacked(train, scales)), _unpacked(test, scales)
     return step * (residual - step * curvature / 2)
 
 

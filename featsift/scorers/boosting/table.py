@@ -13,6 +13,7 @@ from featsift.data.bins import BinnedBlock, binned_block, quantile_bins
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.data.matrix import column_chunks
+from featsift.data.ragged import places_of
 from featsift.data.sampling import codes_of
 from featsift.kernels.vectors import aligned
 from featsift.scorers.boosting.sample import PADDING
@@ -83,10 +84,8 @@ class BinnedTable:
         self._categorical = self._encoding.categorical | categorical
         # Most libraries overfit such a category, and the surrogate has to show that harm. But if no part were left
         # out, levels that lack a rare class by chance would look pure, and it would overfit far more than they do.
-        self._parts, self._left_out = (
-            data.group_codes % _PARTS,
-            np.arange(_PARTS) < (_PARTS if cross_fits else 1),
-        )
+        self._left_out = np.arange(_PARTS) < (_PARTS if cross_fits else 1)
+        self._parts = data.group_codes % _PARTS
         self._columns: dict[int, np.ndarray] = {}  # (folds, rows); a number has one line for all folds
         self._varies = np.ones(data.n_features, dtype=bool)
         self._sparse = self._sparse_block() if sparse.issparse(data.X) else None
@@ -145,9 +144,7 @@ class BinnedTable:
         whole = self._sparse
         if whole is None:
             return BinnedBlock.dense(columns, self.codes(columns, fold))
-        first, sizes = whole.starts[columns], whole.starts[columns + 1] - whole.starts[columns]
-        starts = np.append(0, np.cumsum(sizes))
-        stored = np.repeat(first - starts[:-1], sizes) + np.arange(starts[-1])
+        starts, stored = places_of(whole.starts, columns)
         return BinnedBlock(
             columns, whole.codes[stored], starts, whole.rows[stored], whole.zero_codes[columns], 256
         )
