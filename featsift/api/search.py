@@ -40,14 +40,15 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
     ----------
     estimator : estimator or str, default=None
         Any scikit-learn estimator or Pipeline, or a name from `featsift methods`. None means "auto", which
-        chooses a named model from the table's shape and a quick trial.
+        chooses a named model on held-out rows.
     strategy : str or object from `featsift.strategies`, default="auto"
-        How to search. "auto" makes a plan from the table's shape and the model's class.
+        How to search. "auto" chooses a method and a size on held-out rows.
     stages : transformer, Pipeline or FeatureUnion, default=None
         Run before the search, on all rows.
     n_features : int, default=None
-        The size of the answer. With neither this nor `tolerance`, the smallest subset within one standard
-        error of the best. A group counts as one, and included features count.
+        The size of the answer. With neither this nor `tolerance`, "auto" takes the fewest that predict as well
+        as the curve's best, and other strategies the fewest within one standard error of their best. A group
+        counts as one, and included features count.
     max_features : int, default=None
         The largest size that the answer may have.
     tolerance : float, default=None
@@ -98,6 +99,11 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
         1 is best. After a stage that makes new features, this and `get_support` are about those.
     score_ : float
         The cross-validation score of the selected subset. It is optimistic: see `assess`.
+    curve_ : pyarrow.Table or None
+        The default's score on held-out rows at each `size`: `score`, and its 95% interval from `low` to `high`.
+        None for a named strategy, with `fdr`, or if nothing was cross-fitted.
+    expected_score_ : float or None
+        The score to expect on new rows: the curve's chosen point, corrected for having been chosen.
     n_evals_ : int
         The distinct subsets that were scored; for FUSE, its iterations.
     stop_reason_ : str
@@ -222,16 +228,17 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
         self.stop_reason_, self.scorer_name_ = result.stop_reason, result.scorer
 
     def with_size(self, n_features: int) -> Self:
-        """The same search, with the best subset of another size selected."""
-        self._result(front=True)
+        """The same search, with the best subset of another size selected. With `curve_`, of any size."""
+        self._result(front=self._result().curve is None)
         other = copy.copy(self)
         other._run, other._folder = self._run, self._folder
         other._adopt(self._selection, self._selection.result.with_size(n_features))
         if self._final_model and n_features != self._selection.result.size:
             run = self._run  # without the data, there is no model of another size
-            other._final_model = (
-                fit_final_model(run.table, run.validation, other._selection, run.training) if run else None
-            )
+            other._final_model = None
+            if run:
+                validation = run.validation_for(other._selection.result)
+                other._final_model = fit_final_model(run.table, validation, other._selection, run.training)
         return other
 
     def _places(self) -> dict[str, int]:
@@ -257,6 +264,18 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
     @property
     def signal_(self) -> bool | None:
         return self._result().signal
+
+    @property
+    def curve_(self) -> pa.Table | None:
+        curve = self._result().curve
+        schema = pa.schema({"size": pa.int64(), **dict.fromkeys(("score", "low", "high"), pa.float64())})
+        return (
+            None if curve is None else pa.Table.from_pylist([point.model_dump() for point in curve], schema)
+        )
+
+    @property
+    def expected_score_(self) -> float | None:
+        return self._result().expected_score
 
     @property
     def q_values_(self) -> np.ndarray:

@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 from scipy import sparse
+from scipy.special import ndtri
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from featsift.data.dataset import Dataset
@@ -57,6 +58,27 @@ def standardised(columns: np.ndarray, shares: np.ndarray | None = None) -> np.nd
     shares = np.full(columns.shape[1], 1 / columns.shape[1]) if shares is None else shares
     standardise(columns, shares, np.sqrt(shares))
     return columns
+
+
+def normal_scores(columns: np.ndarray) -> np.ndarray:
+    """Standardised: the normal quantile of each value's rank, which no long tail or outlier sways."""
+    n_rows, order = columns.shape[1], np.argsort(columns, axis=1)
+    quantiles = ndtri(np.arange(2, 2 * n_rows + 1) / (2 * n_rows + 2))  # of whole and half ranks
+    return standardised(by_mean_rank(columns, order, quantiles))
+
+
+@vector_kernel
+def by_mean_rank(columns: np.ndarray, order: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """For each value, the entry of `table` at twice its mean rank, from 0."""
+    result = np.empty(columns.shape)
+    for j in range(len(columns)):
+        first = 0
+        for end in range(1, columns.shape[1] + 1):
+            if end == columns.shape[1] or columns[j, order[j, end]] != columns[j, order[j, first]]:
+                for place in range(first, end):
+                    result[j, order[j, place]] = table[first + end - 1]
+                first = end
+    return result
 
 
 class SparseColumns:

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from functools import reduce
 from numbers import Integral
 from typing import Any
 
@@ -18,10 +19,12 @@ from sklearn.model_selection import (
 
 from featsift.data.copies import first_rows
 from featsift.data.dataset import Dataset
+from featsift.data.sampling import codes_of
 from featsift.data.target import Fold, Target
 from featsift.errors import InputError
 
 _STRATIFIED = (StratifiedKFold, StratifiedGroupKFold, StratifiedShuffleSplit, RepeatedStratifiedKFold)
+FEW_FOLDS = 5
 _FEWEST_TIMES = 3
 _PANEL_PARTS = 3  # a panel's fold tests one in this many of the groups that span its start
 _LEAST_TRAINED_SHARE = 0.25  # of the earlier rows
@@ -175,6 +178,39 @@ def folds_among(folds: list[Fold], rows: np.ndarray) -> list[Fold]:
         (np.flatnonzero(np.isin(rows, train)), np.flatnonzero(np.isin(rows, test))) for train, test in folds
     ]
     return [(train, test) for train, test in kept if len(train) and len(test)]
+
+
+def merged_folds(folds: list[Fold]) -> list[Fold]:
+    """Many small folds joined to few: trained on what they all train on, tested on what any tests."""
+    if len(folds) <= FEW_FOLDS:
+        return folds
+    merged = []
+    for block in np.array_split(np.arange(len(folds)), FEW_FOLDS):
+        train = reduce(np.intersect1d, (folds[number][0] for number in block))
+        if 2 * len(train) < len(folds[block[0]][0]):  # repeated folds have few training rows in common
+            return folds[-FEW_FOLDS:]
+        merged.append((train, np.unique(np.concatenate([folds[number][1] for number in block]))))
+    return merged
+
+
+def blocks_of(data: Dataset) -> np.ndarray | None:
+    """A number for each set of rows that may be alike: a group, or else a stretch of time. None if no two are."""
+    if data.units is not None:
+        blocks = data.group_codes
+    elif data.time is not None:
+        moments = codes_of(data.time)
+        blocks = moments // max(round((moments.max() + 1) ** (1 / 3)), 1)
+    else:
+        return None
+    return blocks if 0 < blocks.max() < data.n_rows - 1 else None
+
+
+def dealt(data: Dataset, count: int, seed: int) -> list[np.ndarray]:
+    """The rows in up to `count` random parts, each with whole blocks and its share of each stratum. It never fails."""
+    blocks = np.arange(data.n_rows) if (found := blocks_of(data)) is None else codes_of(found)
+    means = np.bincount(blocks, data.strata) / np.bincount(blocks)
+    turns = np.argsort(np.lexsort((np.random.default_rng(seed).random(len(means)), means)))
+    return [np.flatnonzero(turns[blocks] % count == part) for part in range(min(count, len(means)))]
 
 
 def ordered_by_target(cv: Any, data: Dataset) -> bool:

@@ -231,7 +231,9 @@ class Dispatcher(PendingTasks):
             self._warm_up()
         self._cpu_seconds = time.process_time()
         self._send_items()
-        completions = self._completions(meanwhile=self._send_items)
+        completions = self._completions(
+            lambda: sum(one.result is not None for one in wanted), self._send_items
+        )
         for one in wanted:
             while one.result is None:
                 if (completion := next(completions, None)) is None:
@@ -290,7 +292,8 @@ class Dispatcher(PendingTasks):
                 self._pool.want(len(self._pending) + len(self._unsent))
                 return
             expected = self._seconds_each.get(type(item))
-            task = ItemTask(self._shared, item, self._booster_threads(len(self._begun)))
+            threads = self._booster_threads(len(self._begun)), self._backend.spare_threads(len(self._begun))
+            task = ItemTask(self._shared, item, *threads)
             self._submit(task, self._unsent.popleft(), item.affinity, expected)
 
     def _receive(self, begun: _Begun, result: Any, seconds: float) -> None:

@@ -21,6 +21,7 @@ class Progress:
     is_reward: bool
     best_so_far: Callable[[], np.ndarray]  # the columns that look best so far
     workers: int
+    phase: str = "Searching"
 
 
 def point_of(best: Best, job: Job) -> Point:

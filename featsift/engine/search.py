@@ -52,6 +52,7 @@ class SearchSettings:
     racing: bool = False
     baseline: float | None = None  # the score of all features, which a tolerance needs
     shortlist: tuple[str, ...] = ()  # the columns that a guess puts first
+    journal: str = JOURNAL  # one holds the scores of one model
 
 
 class Ending(NamedTuple):
@@ -70,7 +71,7 @@ def run_search(
     **known: Any,
 ) -> Result:
     """Resumes if the folder has a journal. `known` are the Result's fields that the engine lacks."""
-    name = JOURNAL if settings.strategy else "guess.bin"  # its columns are not the search's
+    name = settings.journal if settings.strategy else "guess.bin"  # its columns are not the search's
     with session.journal(name) as journal, closing(ArchiveWriter(session.folder.path / ARCHIVE)) as archive:
         return Result(**known, **driver(job, settings, session, journal, archive, watch).run())
 

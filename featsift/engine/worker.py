@@ -91,7 +91,8 @@ class ScoreTask:
 class ItemTask:
     job: Shared
     item: WorkItem
-    threads: int = 1
+    threads: int = 1  # that a booster may use
+    spare_threads: int = 1
 
     def run(self, worker: Worker) -> Any:
         job, own = _held_job(worker, self.job), (self.job.key, "strategy")
@@ -101,6 +102,7 @@ class ItemTask:
             job.validation,
             lambda key, make: worker.hold((own, key), make),
             lambda: _held_scorer(worker, self.job),
+            self.spare_threads,
         )
         limit = job.eval_timeout and (None if self.item.timed_out() is None else job.eval_timeout)
         with config_context(**job.config), watchdog(limit):

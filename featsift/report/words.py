@@ -22,6 +22,7 @@ _SIZE_RULES = {
     "with_size": "the size that was asked for",
     "tolerance": "the smallest subset within the tolerance of all features",
     "one_standard_error": "the smallest subset within one standard error of the best",
+    "curve": "the fewest that predict about as well as the best size on held-out rows",
     "strategy": "the size that the strategy chose",
     "evidence": "as many as the evidence supports",
     "best": "the best subset found",
@@ -165,8 +166,10 @@ def size_reason(result: Result) -> str:
     if rule == "fdr":
         included = "the included ones and " if result.included else ""
         return f"{included}those that pass {_rate(result)}"
-    if rule == "evidence" and result.signal is False:
+    if rule in ("evidence", "curve") and result.signal is False:
         return "only a best guess" if is_guess(result) else "only the included ones"
+    if is_cut_short(result) and rule == "evidence":
+        return _SIZE_RULES["best_so_far"]
     if is_cut_short(result) and rule == "one_standard_error" and len(result.front) == 1:
         return "the only size that was scored before the search stopped"
     return _SIZE_RULES[rule]

@@ -13,6 +13,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import check_scoring, make_scorer
 
 from featsift.data.dataset import Dataset
+from featsift.data.matrix import take_rows
 from featsift.data.sampling import proportional_rows
 from featsift.data.target import Fold, Outputs
 from featsift.data.target.classes import ABOUT_ONE_CLASS
@@ -21,7 +22,7 @@ from featsift.models.adapters.estimators import BOOSTERS, booster_of, final_step
 from featsift.models.adapters.fitting import SubsetFitter
 from featsift.models.adapters.routing import scorer_keywords
 from featsift.models.cross_validation import CrossValidation
-from featsift.scorers.protocol import Effort, Fitted, FoldScores, Probe, Subsets
+from featsift.scorers.protocol import Effort, Fitted, FoldFit, FoldScores, Probe, Subsets
 from featsift.scorers.recorded import Recorded, joined
 from featsift.shortage import raise_if_shortage
 from featsift.stats.concordance import concordance_scorer
@@ -57,6 +58,12 @@ def scorer_for(estimator: Any, scoring: Any, data: Dataset) -> Any:
 def _scores_as_usual(estimator: Any) -> bool:
     score = getattr(final_step(estimator), "score", None)
     return getattr(score, "__module__", "").startswith(("sklearn.base", *BOOSTERS))
+
+
+def is_known_metric(validation: CrossValidation) -> bool:
+    """Of a user's own, nothing is known."""
+    scoring, estimator = validation.scoring, validation.estimator
+    return isinstance(scoring, str) or (scoring is None and _scores_as_usual(estimator))
 
 
 def scoring_name(validation: CrossValidation, data: Dataset) -> str:
@@ -143,10 +150,7 @@ class GeneralScorer:
 
     @cached_property
     def _loss_stands_for_metric(self) -> bool:
-        """Of a user's own metric nothing is known."""
-        scoring, estimator = self._validation.scoring, self._validation.estimator
-        is_known = isinstance(scoring, str) or (scoring is None and _scores_as_usual(estimator))
-        return is_known and self._data.target.has_losses(scoring)
+        return is_known_metric(self._validation) and self._data.target.has_losses(self._validation.scoring)
 
     def _mean_loss(self, model: Any, X: Any, rows: np.ndarray) -> float:
         target, scoring, weights = self._data.target, self._validation.scoring, self._data.weights_or_ones
@@ -164,6 +168,14 @@ class GeneralScorer:
     def fit(self, columns: np.ndarray, rows: np.ndarray, weights: np.ndarray | None = None) -> Fitted:
         fitter = SubsetFitter(self._validation, self._data, columns)
         return Fitted(fitter.fit(rows, weights), fitter.inputs)
+
+    def fit_fold(self, columns: np.ndarray, fold: int, estimator: Any) -> FoldFit:
+        fitter = SubsetFitter(replace(self._validation, estimator=estimator), self._data, columns)
+        train, test = self._validation.folds[fold]
+        model, X, places = fitter.fit(train), fitter.inputs(test), np.arange(len(test))
+        return FoldFit(
+            model, X, lambda part: self.score_fitted(model, take_rows(X, places[part]), test[part])
+        )
 
     def metric_of(self, outputs: Outputs, rows: np.ndarray) -> Callable[[np.ndarray], float]:
         """The metric on any lines of `outputs`, which are a model's predictions for `rows`."""

@@ -84,6 +84,14 @@ class Fitted(NamedTuple):
     inputs: Callable[[np.ndarray], Any]  # from rows of the table to what the model takes
 
 
+class FoldFit(NamedTuple):
+    """A model that was fitted on a fold's training rows, or its recorded predictions."""
+
+    model: Any
+    X: Any  # what it takes for the test rows
+    score: Callable[[np.ndarray | slice], float]  # the metric, on these places among them
+
+
 class Scorer(Protocol):
     """The one way from columns to the user's model and its metric."""
 
@@ -91,6 +99,9 @@ class Scorer(Protocol):
 
     def fit(self, columns: np.ndarray, rows: np.ndarray, weights: np.ndarray | None = None) -> Fitted:
         """For work that needs the model itself. `weights`, one for each of `rows`, replace the table's."""
+
+    def fit_fold(self, columns: np.ndarray, fold: int, estimator: Any) -> FoldFit:
+        """For work that needs a fold's predictions. `estimator` is the scorer's own, but for its penalty."""
 
     def score_fitted(self, model: Any, X: Any, rows: np.ndarray, weights: np.ndarray | None = None) -> float:
         """The user's metric on `rows`, whose inputs are `X`."""

@@ -106,26 +106,39 @@ def _design_effect(table: StandardisedTable, columns: np.ndarray) -> float:
     return 1 + excess**2 / (sizes @ sizes / sizes.sum() - 1)
 
 
-def denoised(columns: np.ndarray, freedom: float) -> np.ndarray:
-    """Each column less its regression on a mean of its neighbours. The target has no part in this.
+def denoised(columns: np.ndarray, freedom: float, places: np.ndarray | None = None) -> np.ndarray:
+    """Each column, or those at `places`, less its regression on a mean of its neighbours, without the target.
 
     Neighbours correlate with it more than any other column is likely to by chance.
     """
     width = len(columns)
+    places = np.arange(width) if places is None else places
     least = np.tanh(-ndtri(0.25 / max(width, 100)) / np.sqrt(max(freedom - 2, 1)))
-    single, result = columns.astype(np.float32), columns.copy()
-    stride = int(width * columns.size / _MOST_PRODUCTS) + 1
+    single, result = columns.astype(np.float32), columns[places]
+    stride = int(len(places) * columns.size / _MOST_PRODUCTS) + 1
     neighbours, single_neighbours = (np.ascontiguousarray(one[::stride]) for one in (columns, single))
     step = max(stride * CELLS_AT_ONCE // max(width, 1), 1)
-    for first in range(0, width, step):
+    for first in range(0, len(places), step):
         checkpoint()
-        block = result[first : first + step]
-        correlations = single[first : first + step] @ single_neighbours.T
-        own = np.arange(-first % stride, len(block), stride)
-        correlations[own, (first + own) // stride] = 0
+        block, own = result[first : first + step], places[first : first + step]
+        correlations = single[own] @ single_neighbours.T
+        among = np.flatnonzero(own % stride == 0)
+        correlations[among, own[among] // stride] = 0
         shared = unit_length(_nearest(correlations, least) @ neighbours)
         block -= dots(block, shared)[:, None] * shared
     return unit_length(result)
+
+
+def sharpened(columns: np.ndarray, responses: np.ndarray, most: int) -> np.ndarray:
+    """In place. Of the `most` that lean most towards the responses, each is denoised if it then leans further."""
+    products, n_rows = columns @ responses.T, columns.shape[1]
+    plain = dots(products, products)
+    places = np.argsort(-plain, kind="stable")[: min(most, int((plain * n_rows > _NOMINAL).sum()))]
+    quiet = denoised(columns, n_rows - 1, places)
+    sharp = quiet @ responses.T
+    gains = (dots(sharp, sharp) > plain[places]) & (dots(sharp, products[places]) > 0)
+    columns[places[gains]] = quiet[gains]
+    return columns
 
 
 def _nearest(correlations: np.ndarray, least: float) -> sparse.csr_array:

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from featsift.errors import InputError, listing
@@ -26,6 +27,15 @@ class Point(_Plain):
     score: float
     fold_scores: list[float]
     cost: float | None = None  # if features have costs
+
+
+class CurvePoint(_Plain):
+    """The score of a size on rows that had no part in choosing its features, with a 95% interval."""
+
+    size: int
+    score: float
+    low: float | None
+    high: float | None
 
 
 class Stage(_Plain):
@@ -147,7 +157,7 @@ class Result(_Plain):
     included: list[str]
     front: list[Point]
     size: int
-    # n_features, tolerance, one_standard_error, strategy, evidence, fdr, best, best_so_far or with_size
+    # n_features, tolerance, curve, one_standard_error, strategy, evidence, fdr, best, best_so_far or with_size
     size_rule: str
     baseline_score: float | None  # of all features, on the search's folds; known with a tolerance
     order: list[str]  # every feature, best first, as the search saw it
@@ -187,6 +197,12 @@ class Result(_Plain):
     versions: dict[str, str] = {}
     surrogate: Surrogate | None = None
     proposed: dict[int, list[str]] = {}  # by the surrogate, for other sizes of the front; not yet scored
+    # From the default:
+    proposer: str | None = None
+    curve: list[CurvePoint] | None = None
+    expected_score: float | None = None  # the curve's chosen point, corrected for having been chosen
+    supported: list[str] | None = None  # the selected features that go with the target by themselves
+    unit_sizes: list[int] = []  # with a curve and feature groups: how many of `order` each unit has
 
     @property
     def chosen(self) -> Point:
@@ -204,17 +220,34 @@ class Result(_Plain):
         return [name for name in self.order if name in chosen]
 
     def with_size(self, size: int) -> "Result":
-        sizes = [point.size for point in self.front]
-        if size not in sizes:
-            raise InputError(
-                f"The search scored no subset of {size!r} features. It has {listing(sizes, 40)}."
-            )
+        """With a curve, a size that the search did not score is a prefix of the order, with the curve's score."""
+        front, curve = {point.size: point for point in self.front}, self.curve
+        sizes = range(curve[0].size if self.included else 1, self.n_units + 1) if curve else list(front)
+        if isinstance(size, bool) or size not in sizes:
+            has = f"{sizes[0]} to {sizes[-1]:,}" if curve else listing(sizes, 40)
+            raise InputError(f"The search scored no subset of {size!r} features. It has {has}.")
         if size == self.size:
             return self
         outdated: dict[str, Any] = dict.fromkeys(
             ("contributions", "substitutes", "held_out", "coefficients", "drift")
         )
-        return self.but(size=size, size_rule="with_size", groups=[], **outdated)
+        if curve:
+            score = outdated["expected_score"] = self.curve_at(size)
+            prefix = set(self.order[: sum(self.unit_sizes[:size]) if self.unit_sizes else size])
+            features = [name for name in self.candidates if name in prefix]
+            front.setdefault(size, Point(size=size, features=features, score=score, fold_scores=[]))
+        points = [front[one] for one in sorted(front)]
+        return self.but(size=int(size), size_rule="with_size", groups=[], front=points, **outdated)
+
+    @property
+    def n_units(self) -> int:
+        """Of a run with a curve: the most that an answer can have."""
+        return len(self.unit_sizes) or max(point.size for point in self.curve or self.front)
+
+    def curve_at(self, size: int) -> float:
+        """Between two of the curve's sizes, on the line through them, with sizes on a log scale."""
+        sizes, scores = zip(*((point.size, point.score) for point in self.curve or ()), strict=True)
+        return float(np.interp(np.log(size), np.log(sizes), scores))
 
     def with_held_out(self, held_out: HeldOut | None) -> "Result":
         """After an assessment, which gives None if the time ran out."""

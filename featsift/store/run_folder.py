@@ -30,7 +30,7 @@ _WORK = (
         RESULT,
         STATUS,
         "report.html",
-        "journal.bin",
+        "journal*.bin",
         "explanation.bin",
         "baseline.bin",
         "guess.bin",

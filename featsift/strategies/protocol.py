@@ -77,6 +77,7 @@ class WorkContext:
     validation: CrossValidation
     hold: Callable[[Hashable, Callable[[], Any]], Any]  # (key, make): the worker's cache for this search
     scorer: Callable[[], Scorer]  # the search's, through which the user's model is fitted
+    threads: int = 1  # that the item may use, since no other has work for them
 
 
 class WorkItem(ABC):

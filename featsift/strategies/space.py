@@ -46,6 +46,17 @@ class SearchSpace:
         absent[subset] = False
         return np.flatnonzero(absent)
 
+    def among(self, units: np.ndarray) -> "SearchSpace":
+        """The space of these free units, in their order, within a table of just their `columns`."""
+        columns, costs = self.columns(units), None if self.costs is None else self.costs[units]
+        free, forced = (
+            Ragged(one.starts, np.searchsorted(columns, one.items).astype(np.int32))
+            for one in (self.units.take(units), self.forced)
+        )
+        return replace(
+            self, names=tuple(self.names[j] for j in columns), units=free, forced=forced, costs=costs
+        )
+
     def cost(self, subset: np.ndarray) -> float | None:
         """Forced units included; None if nothing has a cost."""
         return None if self.costs is None else self.forced_cost + float(self.costs[subset].sum())

@@ -24,6 +24,7 @@ from featsift.models.cross_validation import CrossValidation
 from featsift.scorers.protocol import Subsets, Trial
 from featsift.store.result import Result
 from featsift.strategies.protocol import Batch, beats
+from featsift.strategies.space import SearchSpace
 
 _JOURNAL = "explanation.bin"
 _MOST_EXPLAINED = 100
@@ -114,11 +115,16 @@ def explain(result: Result, job: Job, session: Session, shortlists: bool = False
     return result.but(contributions=contributions, substitutes=substitutes, groups=groups)
 
 
+def missing_sizes(result: Result, space: SearchSpace) -> list[int]:
+    """Of free units, below the answer's. A curve has said enough of most of them."""
+    forced, known = len(space.forced), {point.size for point in result.front}
+    sizes = [point.size for point in result.curve] if result.curve else range(result.size)
+    return [size - forced for size in sizes if forced < size < result.size and size not in known]
+
+
 def with_smaller_sizes(result: Result, job: Job, session: Session) -> Result:
     """The result with a point for each smaller size that its front lacks: the answer's first features."""
-    space, known = job.space, {point.size for point in result.front}
-    units, forced = space.units_of(result.selected, "selected"), len(space.forced)
-    sizes = [size for size in range(1, len(units)) if size + forced not in known]
+    units, sizes = job.space.units_of(result.selected, "selected"), missing_sizes(result, job.space)
     return _with_points(result, prefix_batch(units, sizes), job, session) if sizes else result
 
 

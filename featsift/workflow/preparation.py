@@ -23,6 +23,7 @@ from featsift.models.cross_validation import CrossValidation
 from featsift.scorers.boosting.scorer import can_stand_in
 from featsift.scorers.choice import model_traits
 from featsift.store.digests import fingerprint
+from featsift.store.result import Result
 from featsift.strategies.protocol import Problem, Strategy
 from featsift.strategies.space import (
     SearchSpace,
@@ -32,8 +33,9 @@ from featsift.strategies.space import (
     make_space,
     with_costs,
 )
-from featsift.workflow.auto.model_choice import ModelChoice, choose_model
-from featsift.workflow.auto.planner import make_plan
+from featsift.workflow.auto.model_choice import ModelChoice, choose_model, why_this_model
+from featsift.workflow.auto.planner import make_plan, runs_default
+from featsift.workflow.auto.rules import suited
 from featsift.workflow.config import SearchConfig
 from featsift.workflow.identity import Defaults, describe, present_defaults, settings_of, with_defaults
 from featsift.workflow.preflight import check_staged_columns
@@ -121,6 +123,7 @@ class Preparation:
         if not (parent or merges_rows(config.stages)):  # an outer fold has the table's
             self.table = data = with_copies(data, self.allowed)
         folds = self._folds(data)
+        self.brings_model = False  # whether the search will choose it. Until then it is the linear one.
         self.estimator, self.model_reason = self._model(folds)
         self.validation = self._validation(data, folds)
         self._make_plan()
@@ -198,6 +201,9 @@ class Preparation:
             return estimator, None
         if self._earlier and self._earlier.get("model"):
             return ModelChoice(*self._earlier["model"])
+        if runs_default(config, self.table):
+            self.brings_model = True
+            return self.table.target.linear_model, why_this_model(self.table, self.space.n_units)
         if self.table.copies is not None and is_count(config.cv) and not self._folds_keep_copies:
             folds = make_folds(config.cv, self.table, config.random_state, self.shuffles)
         return choose_model(self.table, folds, self.allowed, config.random_state)
@@ -208,8 +214,35 @@ class Preparation:
             self.estimator, config.scoring, data, folds, config.random_state, config.accelerate
         )
 
+    def with_brought_model(self, validation: CrossValidation, name: str, n_columns: int) -> CrossValidation:
+        """With the model that the search chose, as it suits so many columns."""
+        data, seed = self.sample, validation.seed
+        model = make_validation(
+            name, validation.scoring, data, self.sample_validation.folds, seed, True
+        ).estimator
+        return replace(validation, estimator=suited(model, name, data, n_columns))
+
+    def validation_for(self, result: Result) -> CrossValidation:
+        """The table's folds, with the model for this answer."""
+        if not self.brings_model:
+            return self.validation
+        return self.with_brought_model(self.validation, result.model, len(result.chosen.features))
+
+    def _adopt_model(self, name: str, n_columns: int) -> None:
+        self.estimator = name
+        self.validation = self.with_brought_model(self.validation, name, n_columns)
+        self.sample_validation = replace(self.sample_validation, estimator=self.validation.estimator)
+
+    @property
+    def stages_are_blind(self) -> bool:
+        """Whether none can have seen the target. Of a user's own class, nothing is known."""
+        return all(
+            type(stage).__module__.startswith(("featsift.", "sklearn.")) and not _looks_at_target(stage)
+            for stage in leaves(self.plan.stages)
+        )
+
     def _make_plan(self) -> None:
-        plan = make_plan(self.config, self.table, self.validation, self.space)
+        plan = make_plan(self.config, self.table, self.validation)
         for stage in leaves(self.config.stages):
             if not (hasattr(stage, "fit") and hasattr(stage, "transform")):
                 raise InputError(
@@ -285,9 +318,9 @@ class Preparation:
         if data.n_rows == self.sample.n_rows:
             return space, self.sample_validation
         folds = self._folds(replace(data, X=np.empty((data.n_rows, 0))))
-        return space, replace(
-            self._validation(data, folds), names=self.validation.names, outputs=self.validation.outputs
-        )
+        same = {key: getattr(self.validation, key) for key in ("names", "outputs")}
+        model = {"estimator": self.validation.estimator} if self.brings_model else {}
+        return space, replace(self._validation(data, folds), **same, **model)
 
     @property
     def _cleans(self) -> bool:
@@ -314,7 +347,7 @@ class Preparation:
             "data": fingerprint(self.table),
             "settings": settings_of(self.config, self.validation.folds, self._defaults),
             "method": method | {"pooled": self.validation.pooled, "rows": self.sample.n_rows},
-            "model": self.model_reason and [self.estimator, self.model_reason],
+            "model": None if self.brings_model else self.model_reason and [self.estimator, self.model_reason],
             "defaults": {key: one | self._defaults.get(key, {}) for key, one in defaults.items()},
             "names": self.table.names,
             "not_staged": np.setdiff1d(np.arange(self.table.n_features), self.inputs).tolist(),

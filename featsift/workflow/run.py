@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -13,6 +14,7 @@ from sklearn import get_config
 
 from featsift.assessment.fold_result import ALL, FORCED, OWN
 from featsift.data.dataset import Dataset
+from featsift.data.folds import is_count
 from featsift.data.schema import Schema
 from featsift.engine.backends.backend import Backend
 from featsift.engine.backends.pool import Local, Shared
@@ -31,11 +33,21 @@ from featsift.native_threads import BOOSTER_THREADS
 from featsift.scorers.boosting.scorer import can_stand_in
 from featsift.scorers.choice import choose_scorer
 from featsift.store.archive import ARCHIVE
+from featsift.store.journal import JOURNAL
 from featsift.store.result import HeldOut, Result, Stage
 from featsift.store.run_folder import RESULT, RUN, RunFolder
+from featsift.strategies import STRATEGIES
 from featsift.strategies.space import SearchSpace
+from featsift.workflow.auto.deciding import Asked, decide
+from featsift.workflow.auto.planner import Auto
 from featsift.workflow.config import SearchConfig, seconds_of
-from featsift.workflow.explanation import described, explain, with_proposed_sizes, with_smaller_sizes
+from featsift.workflow.explanation import (
+    described,
+    explain,
+    missing_sizes,
+    with_proposed_sizes,
+    with_smaller_sizes,
+)
 from featsift.workflow.final_model import FinalModel, fit_final_model, load_final_model, store_final_model
 from featsift.workflow.preflight import check_failures, model_check, scoring_notes
 from featsift.workflow.preparation import Preparation
@@ -47,6 +59,7 @@ from featsift.workflow.validation import is_named, model_name, weight_notes
 _SEARCHING_SHARE = 0.9  # of a time limit; the rest is for the step after the search
 _RESERVE_SHARE = 0.15  # of the search's time, which stages leave for an answer
 _BASELINE_SHARE = 0.4  # of the search's time, for the score of all features
+_DECIDING_SHARE = 0.75  # of the search's time, for the default's cross-fit
 _CHECK_SECONDS = 600.0
 # On fewer rows, the model explains an answer in less time than the surrogate takes to compile.
 _SHORTLISTED_ROWS = 5000
@@ -208,6 +221,7 @@ class Run(Preparation):
             search_ends, explaining_ends = now + _SEARCHING_SHARE * share, now + share
         with keeping_the_better(self.folder) as better:
             self.selection = better(self.search(search_ends))
+        self._follow(self.selection.result)
         self._keep(self.record.save(self.selection.result, last=False))
         if explains and self.front_is_owed(self.selection.result):
             self.observer.phase("Scoring smaller subsets")
@@ -227,12 +241,18 @@ class Run(Preparation):
         self.selection = replace(self.selection, result=result)
         return result
 
+    def _follow(self, result: Result) -> None:
+        """The model is that of the answer, which may be an earlier run's."""
+        if self.brings_model:
+            self._adopt_model(result.model, len(result.chosen.features))
+
     def _note(self, note: str) -> None:
         result = self.selection.result
         self._keep(result.but(notes=list(dict.fromkeys([*result.notes, note]))))
 
     def _kept_answer(self) -> Result:
         self.selection, names = load_selection(self.folder)
+        self._follow(self.selection.result)
         is_same_table = bool(self._now and self._earlier and self._now["data"] == self._earlier["data"])
         if not is_same_table:
             self._note(
@@ -299,31 +319,56 @@ class Run(Preparation):
     def search(self, deadline: float | None = None) -> Selection:
         """Run the stages and the strategy."""
         config, staged = self.config, self._run_stages(deadline)
-        job, session, baseline = staged.job, self.session(deadline, config.max_evals), None
-        notes = [*self.known.get("notes", ()), *weight_notes(self.validation, self.table), *staged.notes]
-        notes += [*scoring_notes(self.validation, self.table), *self.copy_notes]
-        if config.racing and job.scorer.compiled is not None:
+        self._only_selects = staged.stages.only_select
+        job, strategy = staged.job, self.plan.strategy if staged.shortlist is None else None
+        notes = self._check_the_model(job, deadline) if strategy else []
+        if strategy and self.plan.is_default:
+            result = self._by_default(job, deadline)
+        else:
+            result = self._by_strategy(
+                job, SearchSettings(strategy, shortlist=staged.shortlist or ()), deadline
+            )
+        if config.racing and job.scorer.compiled is not None and not self.plan.is_default:
             notes.append("Racing was not needed: the compiled scorer is faster than its trials would be.")
-        strategy = self.plan.strategy if staged.shortlist is None else None
-        if strategy:
-            notes += self._check_the_model(job, deadline)
-        if strategy and config.tolerance is not None:
-            whole = self._job(self.sample, self.space, job.validation) if staged.stages.only_select else job
+        first = [*self.known.get("notes", ()), *weight_notes(self.validation, self.table), *staged.notes]
+        notes = [*first, *scoring_notes(self.validation, self.table), *self.copy_notes, *notes]
+        check_failures(self.folder.path / ARCHIVE, result.failures)
+        left_out = [*staged.dropped, *self.table.names] if (staged.origins >= 0).all() else []
+        result = result.but(
+            order=list(dict.fromkeys([*result.order, *left_out])),
+            notes=notes + result.notes,
+            stages=list(staged.records),
+            rows_searched=result.rows_searched
+            or (self.sample.n_rows if self.sample.n_rows != result.rows else None),
+        )
+        self.selection = Selection(result, staged.inputs, staged.stages, staged.origins)
+        return self.selection
+
+    def _watch(self, job: Job, progress: Progress) -> None:
+        self.record.progress(progress, job.data.names)
+        self.observer.search(progress)
+
+    def _by_strategy(self, job: Job, settings: SearchSettings, deadline: float | None) -> Result:
+        """With the user's tolerance and racing."""
+        config, notes, baseline = self.config, [], None
+        if settings.strategy and config.tolerance is not None:
+            whole = self._job(self.sample, self.space, job.validation) if self._only_selects else job
             early = self.session(_after(_BASELINE_SHARE, deadline))
             if (baseline := score_all_features(whole, early)) is None and early.budget.over() == "max_time":
                 notes.append("There was no time to score all features, which the tolerance needs.")
+        settings = replace(settings, tolerance=config.tolerance, racing=config.racing, baseline=baseline)
+        result = self._drive(job, settings, deadline)
+        return result.but(notes=notes + result.notes)
 
-        def watch(progress: Progress) -> None:
-            self.record.progress(progress, job.data.names)
-            self.observer.search(progress)
-
+    def _drive(self, job: Job, settings: SearchSettings, deadline: float | None) -> Result:
+        config = self.config
         known = {"rows": self.table.n_rows} | self.known  # more, if the table is a sample of a streamed file
-        result = run_search(
+        return run_search(
             job,
-            SearchSettings(strategy, config.tolerance, config.racing, baseline, staged.shortlist or ()),
-            session,
-            watch,
-            SteeredDriver if strategy and self.is_steered else Driver,
+            settings,
+            self.session(deadline, config.max_evals),
+            partial(self._watch, job),
+            SteeredDriver if settings.strategy and self.is_steered else Driver,
             **{key: value for key, value in known.items() if key != "notes"},
             features=self.table.n_features,
             model=model_name(self.estimator),
@@ -332,18 +377,35 @@ class Run(Preparation):
             plan=self.plan.options,
             fdr=config.fdr,
             max_cost=config.max_cost,
-            stages=list(staged.records),
+            stages=[],
         )
-        check_failures(self.folder.path / ARCHIVE, result.failures)
-        left_out = [*staged.dropped, *self.table.names] if (staged.origins >= 0).all() else []
-        result = result.but(
-            order=list(dict.fromkeys([*result.order, *left_out])),
-            notes=notes + result.notes,
-            rows_searched=result.rows_searched
-            or (self.sample.n_rows if self.sample.n_rows != result.rows else None),
+
+    def _by_default(self, job: Job, deadline: float | None) -> Result:
+        """Held-out rows decide, and then the model scores the answer on the run's own folds."""
+        config, space = self.config, job.space
+        if not space.max_size or space.target == 0:
+            return self._drive(job, SearchSettings(Auto()), deadline)
+        # After stages, a tolerance is about the columns that they were given, which the curve does not reach.
+        tolerance = config.tolerance if self.plan.stages is None else None
+        asked = Asked(self.brings_model, tolerance, is_count(config.cv), self.stages_are_blind)
+        decision = decide(
+            job, asked, self.session(_after(_DECIDING_SHARE, deadline)), partial(self._watch, job)
         )
-        self.selection = Selection(result, staged.inputs, staged.stages, staged.origins)
-        return self.selection
+        if decision.entry is None:
+            fallback = None if decision.cut_by else STRATEGIES.create("forward")
+            result = self._by_strategy(job, SearchSettings(fallback), deadline)
+            return result.but(strategy="forward") if fallback else result
+        journal = JOURNAL
+        if name := decision.entry.model:
+            self._adopt_model(name, n_columns := len(space.columns(decision.order[: decision.size])))
+            validation = replace(job.validation, estimator=self.validation.estimator)
+            job = self._job(job.data, space, validation, job.matrix)
+            journal = f"journal-{name}-{n_columns}.bin"
+        settings = SearchSettings(
+            Auto(verdict=decision.verdict(job, tolerance != config.tolerance)), journal=journal
+        )
+        drive = self._drive if tolerance == config.tolerance else self._by_strategy
+        return decision.applied_to(drive(job, settings, deadline), space)
 
     def _check_the_model(self, job: Job, deadline: float | None) -> list[str]:
         """Stop if it fails in a pattern. A hang or a crash is left, with a note, to the search, which survives it."""
@@ -398,9 +460,7 @@ class Run(Preparation):
         )
 
     def front_is_owed(self, result: Result) -> bool:
-        sizes = {point.size for point in result.front}
-        lacks_smaller = not sizes >= set(range(len(self.space.forced) + 1, result.size))
-        return bool(result.proposed) or (self.plan.strategy.lazy_front and lacks_smaller)
+        return bool(result.proposed or (self.plan.strategy.lazy_front and missing_sizes(result, self.space)))
 
     def complete_front(self, selection: Selection, deadline: float | None = None) -> Result:
         complete = with_proposed_sizes if selection.result.proposed else with_smaller_sizes
@@ -410,5 +470,6 @@ class Run(Preparation):
         """`explain` or `complete_front`, once this run is closed. Its folder is left as it is."""
         run = copy.copy(self)
         run.folder = RunFolder(None)
+        run._follow(selection.result)
         with run.open():
             return step(run, selection)

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self, get_args
+from typing import Any, ClassVar, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 from sklearn.dummy import DummyRegressor
@@ -22,6 +22,13 @@ Outputs = dict[
 
 ABSOLUTE_ERRORS = ("neg_mean_absolute_error", "d2_absolute_error_score")
 _LARGEST_RESIDUAL = 4  # standard deviations, so that no outlier decides a screen
+
+
+class Judged(NamedTuple):
+    """A value for each row, times its weight in the metric."""
+
+    losses: np.ndarray
+    agreement: np.ndarray  # its mean is above 0 if the predictions go with the truth, on whatever scale
 
 
 @dataclass(frozen=True)
@@ -190,6 +197,14 @@ class Target:
         """The `outcomes`, less those that only mirror another, as the first of two classes does."""
         return self.outcomes(weights)
 
+    def levels(self) -> np.ndarray:
+        """A few classes, numbered from 0, for tests of counts: the thirds of the first of the `contrasts`."""
+        values = self.contrasts()[:, 0]
+        low, high = np.quantile(values, [1 / 3, 2 / 3])
+        return np.unique(
+            (values >= low if low == high else values > low) * 1 + (values > high), return_inverse=True
+        )[1]
+
     def outcomes_of(self, rows: np.ndarray) -> np.ndarray:
         """Some rows of the whole target's `outcomes`, so with the same columns whichever rows they are."""
         return self._outcomes[rows]
@@ -212,6 +227,25 @@ class Target:
         """For each of `rows`, the squared error, or if the metric says so the absolute one, on a common scale."""
         squares = (self.outcomes_of(rows) - expected) ** 2 / self._variances
         return (np.sqrt(squares) if scoring in ABSOLUTE_ERRORS else squares).mean(axis=1)
+
+    def judged(self, model: Any, X: Any, rows: np.ndarray, weights: np.ndarray, scoring: Any) -> Judged:
+        """A fitted model on held-out `rows`, for paired comparisons. `weights` are their `paired_weights`."""
+        expected = self.expectation(model, X, rows, weights)[0]
+        truth, guess = (one - weights @ one / len(rows) for one in (self.outcomes_of(rows), expected))
+        covariances = (truth * guess) @ (1 / self._variances)
+        return Judged(weights * self._paired_losses(rows, expected, scoring), weights * covariances)
+
+    def paired_weights(self, scoring: Any, weights: np.ndarray) -> np.ndarray:
+        """How much each row counts in `judged`. The mean is 1."""
+        weights = self.metric_weights(scoring, weights)
+        return weights / weights.mean()
+
+    def _paired_losses(self, rows: np.ndarray, expected: np.ndarray, scoring: Any) -> np.ndarray:
+        return self.losses(rows, expected, scoring)
+
+    def is_judged_by_row(self, scoring: Any) -> bool:
+        """Whether the losses of `judged` can stand for the metric."""
+        return self.has_losses(scoring)
 
     def margin_loss(self, scoring: Any = None) -> Loss:
         """What boosting minimises. Unless a target knows better, the squared error of its `contrasts`."""

@@ -21,6 +21,7 @@ _BY_ROW = ("accuracy", "zero_one", "hamming", "f1_micro", "precision_micro", "re
 _PRIOR_SHARE = 0.01  # mixed into probabilities, since a forest's may be 0
 _LABEL_SHARE = 0.7  # a label is a fair guess, not a certainty
 _CALIBRATION_STEPS = 8
+_MOST_LEVELS = 4  # with more, the cells of a pair of columns hold too few rows
 
 
 class _Labels(Target):
@@ -185,6 +186,9 @@ class ClassTarget(_Labels):
             )
         return columns
 
+    def levels(self) -> np.ndarray:
+        return self.strata % _MOST_LEVELS
+
     def outcomes_of(self, rows: np.ndarray) -> np.ndarray:
         return (self.strata[rows, None] == np.arange(len(self.classes))).astype(np.float64)
 
@@ -195,12 +199,14 @@ class ClassTarget(_Labels):
         shares = np.bincount(self.strata[rows], weights, len(self.classes)) / weights.sum()
         first, factors = self._soft_predictions(model, X, shares), np.ones(len(shares))
 
+        parts = weights / weights.sum()
+
         def shifted(probabilities: np.ndarray) -> np.ndarray:
             scaled = probabilities * factors
             return scaled / scaled.sum(axis=1, keepdims=True)
 
         for _ in range(_CALIBRATION_STEPS):
-            factors *= (shares + 1e-12) / (np.average(shifted(first), axis=0, weights=weights) + 1e-12)
+            factors *= (shares + 1e-12) / (factors * (parts / (first @ factors) @ first) + 1e-12)
         return shifted(first), lambda inputs: shifted(self._soft_predictions(model, inputs, shares))
 
     def _soft_predictions(self, model: Any, X: Any, shares: np.ndarray) -> np.ndarray:
@@ -216,6 +222,17 @@ class ClassTarget(_Labels):
     def losses(self, rows: np.ndarray, expected: np.ndarray, scoring: Any = None) -> np.ndarray:
         """Log loss, which stands for any metric of classes."""
         return -np.log(expected[np.arange(len(rows)), self.strata[rows]] + 1e-12)
+
+    def paired_weights(self, scoring: Any, weights: np.ndarray) -> np.ndarray:
+        """An AUC does not depend on the classes' shares, so for it each class counts the same."""
+        is_auc = str(scoring).startswith("roc_auc")
+        return super().paired_weights("balanced_accuracy" if is_auc else scoring, weights)
+
+    def _paired_losses(self, rows: np.ndarray, expected: np.ndarray, scoring: Any) -> np.ndarray:
+        """Brier's loss, in which a few confident errors cannot outweigh all else, unless they are the metric."""
+        if scoring == "neg_log_loss":
+            return self.losses(rows, expected)
+        return np.square(self.outcomes_of(rows) - expected).sum(axis=1)
 
     def margin_loss(self, scoring: Any = None) -> Loss:
         is_binary = len(self.classes) == 2

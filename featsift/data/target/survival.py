@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
-from featsift.data.target.base import Fold, Outputs, Target, Task, allowed_folds, not_by_concordance
+from featsift.data.target.base import Fold, Judged, Outputs, Target, Task, allowed_folds, not_by_concordance
 from featsift.errors import InputError, listing
 
 _MOST_PARTNERS = 500  # the rows with which each is compared, for its share of the concordance
@@ -148,6 +148,13 @@ class SurvivalTarget(Target):
             return np.full(len(rows), 0.5)
         error = wrong.sum() / pairs.sum()
         return error + 2 * (wrong - error * pairs) / pairs.mean()  # a pair has two rows
+
+    def judged(self, model: Any, X: Any, rows: np.ndarray, weights: np.ndarray, scoring: Any) -> Judged:
+        errors = self.errors(rows, risks_of(model, X))
+        return Judged(weights * errors, weights * (0.5 - errors))
+
+    def is_judged_by_row(self, scoring: Any) -> bool:
+        return True
 
     def outcomes(self, weights: np.ndarray | None = None) -> np.ndarray:
         """The martingale residuals: each row's event less its cumulative hazard, so high for an early death.

@@ -99,15 +99,16 @@ class Backend:
         """For a stage with threads of its own. If it may have every core, the system shares them out best."""
         return -1 if self._n_jobs == -1 else max(self.n_local // rivals, 1)
 
-    def booster_threads(self, n_tasks: int, n_rows: int) -> int:
+    def spare_threads(self, n_tasks: int) -> int:
         """For each of so many tasks, if they are all the work there is. An actor of Ray has one core."""
-        if (
-            self.pool.name != ThreadPool.name or not _on_main_thread()
-        ):  # other searches may run beside this one
-            return 1
+        is_alone = self.pool.name == ThreadPool.name and _on_main_thread()  # no other search runs beside it
+        return max(min(self.n_local, self._cores) // n_tasks, 1) if is_alone else 1
+
+    def booster_threads(self, n_tasks: int, n_rows: int) -> int:
+        """As many of the spare threads as a fit on so many rows can use."""
         sleeps = os.environ.get("OMP_WAIT_POLICY", "").lower() == "passive"
         useful = n_rows // (_ROWS_A_SLEEPING_THREAD if sleeps else _ROWS_A_THREAD)
-        if (count := min(min(self.n_local, self._cores) // n_tasks, useful)) > 1:
+        if (count := min(self.spare_threads(n_tasks), useful)) > 1:
             release_openmp_threads()  # those of the user's own earlier fits
         return max(count, 1)
 

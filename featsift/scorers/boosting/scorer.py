@@ -80,6 +80,10 @@ class Surrogate:
         to_score = 1 / (own.sum() or 1.0) / self._whole_loss
         return _Fold(padded(weights.astype(np.float32)), start, test, test_loss, own, to_score)
 
+    def prepare(self, columns: np.ndarray) -> None:
+        """Bin them now, rather than in each thread that first needs them."""
+        self._table.varying(columns)
+
     def score(self, subsets: Subsets) -> FoldScores:
         trial = subsets.effort
         assert isinstance(trial, Trial)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from featsift.kernels.jit import inner_kernel, kernel, vector_kernel
 from featsift.kernels.simd import bits_of_double, double_from_bits
@@ -117,3 +118,18 @@ def load_columns(view: FoldView, columns: np.ndarray) -> tuple[np.ndarray, np.nd
     for place in range(len(columns)):
         means[place], variances[place] = load_column(view, np.int64(columns[place]), values[place])
     return values, means, variances
+
+
+def rotated(view: FoldView, columns: np.ndarray) -> FoldView | None:
+    """As many columns as training rows, with the same inner products of rows. None if one cannot be fitted."""
+    (values, _, variances), n_train = load_columns(view, columns), view.n_train
+    if np.isnan(variances).any() or not variances.any():
+        return None
+    products = values[:, :n_train].T @ values
+    square = products[:, :n_train]
+    # Centred columns leave it singular.
+    lower = np.linalg.cholesky(square + 1e-12 * square.trace() * np.eye(n_train))
+    block = np.ascontiguousarray(linalg.solve_triangular(lower, products, lower=True, check_finite=False))
+    return FoldView(
+        block, np.zeros(n_train, bool), False, runs_of(np.arange(view.n_rows)), n_train, view.n_rows
+    )

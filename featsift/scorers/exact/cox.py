@@ -71,6 +71,7 @@ class ProportionalHazards(FoldModel):
     def __init__(self, estimator: Any, training: FoldRows) -> None:
         self._sets = risk_sets(SurvivalTarget(training.values), training.weights, estimator.ties == "efron")
         self._alpha = float(estimator.alpha)
+        self.is_rotation_invariant = self._alpha > 0
         # With more columns than rows, the estimator solves a smaller problem.
         self.most_columns = min(MOST_NEWTON_COLUMNS, 2 * len(training.rows))
 

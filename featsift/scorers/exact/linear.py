@@ -188,6 +188,7 @@ class LeastSquares(FoldModel):
         self.n_outputs = len(y)
         means, roots = (y * weights).sum(axis=1) / weights.sum(), np.sqrt(weights)
         alpha = float(getattr(estimator, "alpha", 0.0))
+        self.is_rotation_invariant = alpha > 0
         # LinearRegression drops singular values below `tol` (new in scikit-learn 1.7) times the largest.
         total_share = 1e-20 if alpha else 100 * max(getattr(estimator, "tol", 0.0), 1e-10) ** 2
         centred = np.array([] if (weights == 1).all() else [0, len(weights)], dtype=np.int64)

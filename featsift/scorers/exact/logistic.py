@@ -196,6 +196,7 @@ def _predict(
 
 class Logistic(FoldModel):
     link = "logit"
+    is_rotation_invariant = True
 
     def __init__(self, estimator: Any, training: FoldRows) -> None:
         targets = training.outcomes[1:] if len(training.outcomes) == 2 else training.outcomes

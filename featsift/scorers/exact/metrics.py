@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit, softmax
 
-from featsift.data.target import ClassTarget, RegressionTarget, SurvivalTarget
+from featsift.data.target import ClassTarget, Outputs, RegressionTarget, SurvivalTarget, Target
 from featsift.kernels.jit import kernel, vector_kernel
 from featsift.kernels.simd import greater
 from featsift.scorers.exact.model import FoldRows, Link
@@ -79,6 +79,16 @@ def _probabilities(outputs: np.ndarray, link: Link) -> np.ndarray:
     others = np.where(outputs == peak, 0.0, np.exp(outputs - peak)).sum(axis=1, keepdims=True)
     peaks = (outputs == peak).sum(axis=1, keepdims=True)
     return np.exp(outputs - (np.log1p(others / peaks) + np.log(peaks) + peak))
+
+
+def as_outputs(outputs: np.ndarray, link: Link, target: Target) -> Outputs:
+    """One subset's, as its model's methods would give them."""
+    if link != "margin":
+        return {"predict_proba": _probabilities(outputs, link)[0].T}
+    (own,), classes = outputs, target.classes
+    if len(classes) == 2:
+        return {"decision_function": own[0]}
+    return {"predict": classes[own.argmax(axis=0)] if len(classes) > 2 else own.T}
 
 
 def accuracy(outputs: np.ndarray, link: Link, test: FoldRows) -> np.ndarray:

@@ -61,6 +61,8 @@ class FoldModel(ABC):
     n_outputs: int
     # Wider subsets go to scikit-learn, whose methods suit them better.
     most_columns: int = 100_000
+    # Whether only the rows' inner products matter, as under an L2 penalty.
+    is_rotation_invariant = False
     # The most cells that the candidates of one `predict` and their outputs may add.
     chunk_cells: ClassVar[int] = 4_000_000
     # Whether the training rows are to come class by class.

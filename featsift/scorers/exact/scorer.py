@@ -10,13 +10,15 @@ import numpy as np
 from featsift.data.dataset import Dataset
 from featsift.data.encoding import Encoding
 from featsift.data.ragged import Ragged
+from featsift.models.adapters.estimators import final_step
 from featsift.models.cross_validation import CrossValidation
 from featsift.models.named import cleaner_of
-from featsift.scorers.exact.columns import DOUBTFUL, EXACT, UNSHARED, FoldView, runs_of
-from featsift.scorers.exact.metrics import METRICS
+from featsift.scorers.exact.columns import DOUBTFUL, EXACT, UNSHARED, FoldView, rotated, runs_of
+from featsift.scorers.exact.metrics import METRICS, as_outputs
 from featsift.scorers.exact.model import FoldModel, FoldRows
 from featsift.scorers.general import GeneralScorer
-from featsift.scorers.protocol import FoldScores, Subsets
+from featsift.scorers.protocol import FoldFit, FoldScores, Subsets
+from featsift.scorers.recorded import Recorded
 
 # A design this small is converted once; of a larger one, each task converts only the columns it needs.
 _KEPT_CELLS = 4_000_000
@@ -39,7 +41,7 @@ class CompiledModel:
 class _Fold:
     model: FoldModel
     runs: np.ndarray
-    n_train: int
+    train: FoldRows
     test: FoldRows
 
 
@@ -65,9 +67,49 @@ class ExactScorer(GeneralScorer):
         target, weights, metric = self._data.target, self._data.weights_or_ones, self._compiled.metric
         if kind.sorts_by_class:
             train = train[np.argsort(target.strata[train], kind="stable")]
-        model = kind(self._compiled.estimator, FoldRows(target, train, weights[train], metric))
-        runs = runs_of(np.concatenate([train, test]))
-        return _Fold(model, runs, len(train), FoldRows(target, test, weights[test], metric))
+        sides = [FoldRows(target, rows, weights[rows], metric) for rows in (train, test)]
+        return _Fold(kind(self._compiled.estimator, sides[0]), runs_of(np.concatenate([train, test])), *sides)
+
+    def _view(self, fold: _Fold, block: np.ndarray, scaled: np.ndarray, room: int = 0) -> FoldView:
+        n_train = len(fold.train.rows)
+        n_rows = n_train + len(fold.test.rows)
+        return FoldView(block, scaled, self._compiled.encodes, fold.runs, n_train, n_rows, room)
+
+    def fit_fold(self, columns: np.ndarray, fold: int, estimator: Any) -> FoldFit:
+        own, target = self._folds[fold], self._data.target
+        model = own.model
+        if estimator is not self._validation.estimator:
+            model = type(model)(final_step(estimator), own.train)
+        outputs = self._outputs(model, own, self._encoding.spans.take(columns).items)
+        if outputs is None:
+            return super().fit_fold(columns, fold, estimator)
+
+        def score(part: np.ndarray | slice) -> float:
+            test = replace(own.test, rows=own.test.rows[part], weights=own.test.weights[part])
+            with np.errstate(all="ignore"):
+                return float(self._metric(np.ascontiguousarray(outputs[..., part]), model.link, test)[0])
+
+        recorded = Recorded(as_outputs(outputs, model.link, target), target)
+        return FoldFit(recorded, np.arange(len(own.test.rows)), score)
+
+    def _outputs(self, model: FoldModel, fold: _Fold, columns: np.ndarray) -> np.ndarray | None:
+        """Of one subset of the design's columns. None if it is for scikit-learn."""
+        n_train = len(fold.train.rows)
+        width = min(len(columns), n_train) if model.is_rotation_invariant else len(columns)
+        if not 0 < width <= model.most_columns or len(columns) * self._data.n_rows > _MOST_CELLS:
+            return None
+        if self._whole is None:
+            view = self._view(fold, self._design(columns), self._scaled[columns])
+            columns = np.arange(len(columns), dtype=np.int32)
+        else:
+            view = self._view(fold, self._whole, self._scaled)
+        if width < len(columns):
+            if (narrow := rotated(view, columns)) is None:
+                return None
+            view, columns = narrow, np.arange(width, dtype=np.int32)
+        outputs, status = np.zeros((1, model.n_outputs, len(fold.test.rows))), np.zeros(1, np.int8)
+        model.predict(view, Subsets(columns[:0], Ragged(np.array([0, width]), columns)), outputs, status)
+        return outputs if status[0] == EXACT and np.isfinite(outputs).all() else None
 
     def score(self, subsets: Subsets) -> FoldScores:
         values, status = self._by_kernel(subsets)
@@ -115,10 +157,7 @@ class ExactScorer(GeneralScorer):
         for number, fold in enumerate(self._folds):
             shape = (len(subsets), fold.model.n_outputs, len(fold.test.rows))
             outputs = buffer[: shape[0] * shape[1] * shape[2]].reshape(shape)
-            view = FoldView(
-                block, scaled, self._compiled.encodes, fold.runs, fold.n_train, fold.n_train + shape[2], room
-            )
-            fold.model.predict(view, subsets, outputs, status)
+            fold.model.predict(self._view(fold, block, scaled, room), subsets, outputs, status)
             with np.errstate(all="ignore"):  # the outputs of doubtful subsets are never used
                 values[:, number] = self._metric(outputs, fold.model.link, fold.test)
         return values, status

@@ -60,8 +60,7 @@ class SupportVectors(FoldModel):
         self._labels, self._weights = training.values, training.weights
         self._signs = 1.0 - 2.0 * training.codes
         self._costs = estimator.C * training.weights_by_class(estimator.class_weight, weighted_counts=False)
-        self._ranks = training.metric == "roc_auc"  # which is only for two classes
-        self.n_outputs = 1 if self._ranks else len(self._classes)
+        self.n_outputs = 1 if len(self._classes) == 2 else len(self._classes)
 
     def predict(self, view: FoldView, subsets: Subsets, outputs: np.ndarray, status: np.ndarray) -> None:
         two_classes, shared = len(self._classes) == 2, None
@@ -88,7 +87,7 @@ class SupportVectors(FoldModel):
             elif np.isnan(margins := self._margins(distances, added, gamma)).any():
                 status[index] = DOUBTFUL
             else:
-                outputs[index] = margins if self._ranks else [margins < 0, margins >= 0]
+                outputs[index] = np.where(margins == 0, 1e-300, margins)  # to libsvm, 0 is the second class
 
     def _margins(self, distances: np.ndarray, added: np.ndarray, gamma: float) -> np.ndarray:
         (n_train, width), svc = (len(self._signs), distances.shape[1]), self._template

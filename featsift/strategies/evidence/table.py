@@ -8,8 +8,9 @@ from featsift.data.copies import without_copies
 from featsift.data.dataset import Dataset
 from featsift.data.design import standardised
 from featsift.data.encoding import Encoding
+from featsift.data.folds import blocks_of
 from featsift.data.ragged import Ragged
-from featsift.data.sampling import codes_of, even_sample
+from featsift.data.sampling import even_sample
 from featsift.stats.score_tests import StandardisedTable
 from featsift.strategies.protocol import WorkContext
 from featsift.strategies.space import SearchSpace
@@ -35,10 +36,10 @@ def make_table(data: Dataset, space: SearchSpace, seed: int) -> StandardisedTabl
     if sampled:
         data = data.rows(np.sort(even_sample(data, most, seed)))
     encoding = data.encoding()
-    columns, units = _encoded(encoding, space.units, MOST_LEVELS)
-    covariates, _ = _encoded(encoding, space.forced, data.n_rows)
+    columns, units = design_of(encoding, space.units, MOST_LEVELS)
+    covariates, _ = design_of(encoding, space.forced, data.n_rows)
     bare, n_sampled = data.columns(np.zeros(0, dtype=np.int64)), data.n_rows * sampled
-    table = StandardisedTable(columns, units, covariates, bare, _blocks(data), space.n_units, n_sampled)
+    table = StandardisedTable(columns, units, covariates, bare, blocks_of(data), space.n_units, n_sampled)
     return table if data.groups is None or table.blocks is None else _merged(table, table.blocks)
 
 
@@ -53,7 +54,7 @@ def _merged(table: StandardisedTable, groups: np.ndarray) -> StandardisedTable:
     return replace(table, columns=columns, covariates=covariates, data=data, blocks=None)
 
 
-def _encoded(encoding: Encoding, units: Ragged, most_levels: int) -> tuple[np.ndarray, np.ndarray]:
+def design_of(encoding: Encoding, units: Ragged, most_levels: int) -> tuple[np.ndarray, np.ndarray]:
     """The varying design columns of these units, and the unit of each."""
     spans = encoding.spans.take(units.items)
     owners = np.repeat(np.repeat(np.arange(len(units)), units.sizes), spans.sizes)
@@ -66,15 +67,3 @@ def _encoded(encoding: Encoding, units: Ragged, most_levels: int) -> tuple[np.nd
     values = standardised(encoding.design(spans.items[wanted]))
     varies = values.any(axis=1)
     return values if varies.all() else values[varies], owners[wanted][varies]
-
-
-def _blocks(data: Dataset) -> np.ndarray | None:
-    """Groups, or else stretches of time, since rows that are close in time may be alike."""
-    if data.groups is not None:
-        blocks = data.group_codes
-    elif data.time is not None:
-        moments = codes_of(data.time)
-        blocks = moments // max(round((moments.max() + 1) ** (1 / 3)), 1)
-    else:
-        return None
-    return blocks if 0 < blocks.max() < data.n_rows - 1 else None

@@ -1,1 +1,1 @@
-"""What `auto` chooses: the model, and a plan of stages and a strategy."""
+"""The default: propose, cross-fit, choose. docs/default.md describes it."""

@@ -1,35 +1,58 @@
-"""The plan of a run: its stages and its strategy, as the user gave them or as the rules of `auto` say."""
+"""The plan of a run: the user's strategy, or what `auto` stands for."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
-
-from sklearn.pipeline import FeatureUnion, Pipeline
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 from featsift.data.dataset import Dataset
+from featsift.data.target import TASKS, NoTarget, Task
 from featsift.errors import InputError, suggestion
 from featsift.models.cross_validation import CrossValidation
-from featsift.rankers.ranker import Ranker
 from featsift.scorers.choice import model_traits
 from featsift.strategies import STRATEGIES
-from featsift.strategies.protocol import Strategy
-from featsift.strategies.space import SearchSpace
-from featsift.workflow.auto.rules import Method, Situation, steps_for
+from featsift.strategies.protocol import Problem, Search, Strategy
+from featsift.workflow.auto.rules import MOST_ROWS
+from featsift.workflow.auto.tasks import how_judged
 from featsift.workflow.config import SearchConfig
+
+
+class Auto(Strategy):
+    """The default, as the engine sees it. What `decide` has found is its verdict, whose prefixes the engine scores."""
+
+    verdict: Any = None
+
+    tasks: ClassVar[tuple[Task, ...]] = TASKS
+    lazy_front: ClassVar[bool] = True
+
+    def expected_evals(self, problem: Problem) -> int:
+        return max(len(self.verdict.prefixes) if self.verdict else 0, 1)
+
+    def search(self, problem: Problem) -> Search:
+        yield self.verdict
 
 
 @dataclass(frozen=True)
 class Plan:
     stages: Any
     strategy: Strategy
-    options: list[str] = field(default_factory=list)  # for "auto", the command-line words that do the same
+    options: list[str] = field(
+        default_factory=list
+    )  # if "auto" stands for a named strategy, the words for that
     max_rows: int | None = None
 
     @property
+    def is_default(self) -> bool:
+        return isinstance(self.strategy, Auto)
+
+    @property
     def strategy_name(self) -> str:
-        return STRATEGIES.name_of(self.strategy)
+        return "auto" if self.is_default else STRATEGIES.name_of(self.strategy)
 
 
-def make_plan(config: SearchConfig, data: Dataset, validation: CrossValidation, space: SearchSpace) -> Plan:
+def runs_default(config: SearchConfig, data: Dataset) -> bool:
+    return config.strategy == "auto" and config.fdr is None and not isinstance(data.target, NoTarget)
+
+
+def make_plan(config: SearchConfig, data: Dataset, validation: CrossValidation) -> Plan:
     strategy = config.strategy
     if isinstance(strategy, Strategy):
         return Plan(config.stages, strategy)
@@ -39,41 +62,13 @@ def make_plan(config: SearchConfig, data: Dataset, validation: CrossValidation, 
         )
     if strategy != "auto":
         return Plan(config.stages, STRATEGIES.create(strategy))
-    if config.stages is not None:  # the sizes could not be checked before those stages have run
-        forced = len(space.forced)
-        target = config.n_features and max(config.n_features - forced, 0)
-        space = replace(space, target=target, max_size=max((config.max_features or 10**9) - forced, 0))
-    situation = Situation(
-        data,
-        space,
-        *model_traits(validation.estimator, data),
-        config.racing,
-        validation.estimator,
-        may_widen=config.stages is not None,
-        sized=config.n_features is not None or config.tolerance is not None,
-        fdr=config.fdr,
-    )
-    stages, (name, settings), max_rows = steps_for(situation)
-    words = [word for stage in stages for word in ("--stage", "+".join(map(_spelt, stage)))]
-    words += [
-        "--strategy",
-        name,
-        *(word for key, value in settings.items() for word in ("--set", f"{key}={value}")),
-    ]
-    words += ["--max-rows", str(max_rows)] if max_rows and not config.max_rows else []
-    steps = [] if config.stages is None else [("given", config.stages)]
-    steps += [(f"stage{number}", _built(stage)) for number, stage in enumerate(stages, 1)]
-    return Plan(
-        Pipeline(steps) if stages else config.stages, STRATEGIES.create(name, **settings), words, max_rows
-    )
-
-
-def _spelt(method: Method) -> str:
-    return f"{method[0]}:" + ",".join(f"{key}={value}" for key, value in method[1].items())
-
-
-def _built(stage: list[Method]) -> Any:
-    branches = [
-        (f"branch{number}", Ranker(name, **settings)) for number, (name, settings) in enumerate(stage, 1)
-    ]
-    return FeatureUnion(branches) if len(branches) > 1 else branches[0][1]
+    if runs_default(config, data):
+        family = model_traits(validation.estimator, data).family
+        may_sample = how_judged(validation, data)[0]  # a ranker needs whole queries
+        return Plan(config.stages, Auto(), [], MOST_ROWS[family] if may_sample else None)
+    name, settings = "forward", dict[str, Any]()
+    if config.fdr is not None:
+        name, settings = "stability-selection", {"fdr": config.fdr}
+        settings |= {} if config.stages is None else {"screened": True}
+    words = [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
+    return Plan(config.stages, STRATEGIES.create(name, **settings), ["--strategy", name, *words])

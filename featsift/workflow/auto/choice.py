@@ -1,0 +1,137 @@
+"""From what was measured on held-out rows to a proposer and a size, by paired losses. Sizes count free units."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from featsift.strategies.protocol import TIE
+
+# In standard errors of a paired difference:
+AS_WELL = 0.5  # a size predicts as well as another unless it is behind by more
+CLEARLY = 2.0
+_BEYOND_CHANCE = 3.0  # for the best of many related candidates, in folds that share their training rows
+NEGLIGIBLE = 0.003  # of the loss that the columns save; a smaller gain counts only if it is beyond chance
+
+
+class Candidate(NamedTuple):
+    entry: int
+    size: int
+
+
+class Goal(NamedTuple):
+    size: int | None  # if the user fixed it
+    tolerance: float | None
+    least: int
+    most: int
+    # Past half the rows, a model's weights are mostly its prior's, so a longer list has to win clearly.
+    modest: int
+    all_units: int
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A line for each candidate that was fitted in every fold, in rising order. A *block* is a row, or a group."""
+
+    candidates: np.ndarray  # (candidates, 2), as in `Candidate`
+    scores: np.ndarray  # (candidates, parts of folds)
+    losses: np.ndarray  # (candidates, blocks): sums. If the metric has no loss a row, minus the scores.
+    agreement: np.ndarray | None  # the same shape; None if the model does not predict the target
+    counts: np.ndarray  # of the predictions in each block
+    blocks_in: list[np.ndarray]  # each part's
+
+    @property
+    def entries(self) -> np.ndarray:
+        return self.candidates[:, 0]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.candidates[:, 1]
+
+    def without(self, part: int) -> "Measured":
+        kept = np.ones(len(self.counts), bool)
+        kept[self.blocks_in[part]] = False
+        agreement = None if self.agreement is None else self.agreement[:, kept]
+        return replace(
+            self,
+            scores=np.delete(self.scores, part, axis=1),
+            losses=self.losses[:, kept],
+            agreement=agreement,
+            counts=self.counts[kept],
+        )
+
+    def best(self, among: np.ndarray) -> int:
+        return int(np.flatnonzero(among)[self.losses[among].sum(axis=1).argmin()])
+
+    def behind(self, other: int, errors: float) -> np.ndarray:
+        """For each, whether it is behind `other` by more than so many standard errors, and not negligibly."""
+        means, spreads = _estimates(self.losses - self.losses[other], self.counts)
+        loss, start = self.losses[other].sum(), self.losses[self.sizes == 0].sum(axis=1).max(initial=-np.inf)
+        negligible = np.minimum(
+            NEGLIGIBLE * max(start - loss, 0) / self.counts.sum(), _BEYOND_CHANCE * spreads
+        )
+        return means > np.maximum(errors * spreads, negligible) + TIE * abs(loss) / self.counts.sum()
+
+    def allowed(self, goal: Goal) -> np.ndarray:
+        if goal.size is not None:
+            return self.sizes == goal.size
+        return (self.sizes >= goal.least) & (self.sizes <= goal.most)
+
+    def contenders(self, goal: Goal, errors: float) -> list[int]:
+        """The entries whose best is not behind the best of all."""
+        allowed = self.allowed(goal)
+        if not allowed.any():
+            return []
+        behind, entries = self.behind(self.best(allowed), errors), np.unique(self.entries[allowed]).tolist()
+        return [one for one in entries if not behind[self.best(allowed & (self.entries == one))]]
+
+    def has_signal(self, goal: Goal) -> bool | None:
+        """Whether some candidate's predictions go with the target or, with included columns, beat theirs alone."""
+        tried, bare = self.sizes > 0, self.sizes == 0
+        if self.agreement is not None and goal.least:
+            gains, needed = self.agreement[tried], _BEYOND_CHANCE
+        elif bare.any():  # a column of noise does harm, so chance has the harder task here
+            gains, needed = self.losses[self.best(bare)] - self.losses[tried], CLEARLY
+        else:
+            return None
+        means, errors = _estimates(gains, self.counts)
+        return bool((means > stdtrit(max(len(self.counts) - 1, 1), ndtr(needed)) * errors + 1e-9).any())
+
+    def choose(self, goal: Goal, entry: int | None = None) -> int:
+        """The simplest entry within a standard error of the best, and its fewest units that predict as well."""
+        entry = self.contenders(goal, 1.0)[0] if entry is None else entry
+        own = self.entries == entry
+        allowed = own & self.allowed(goal)
+        if goal.tolerance is not None and (enough := allowed & self.within_tolerance(goal, own)).any():
+            return int(enough.argmax())
+        if goal.size is not None or (goal.tolerance is None and self.has_signal(goal) is False):
+            return int(allowed.argmax())
+        modest = allowed & (self.sizes <= max(goal.modest, self.sizes[allowed].min()))
+        enough = (
+            ~self.behind(self.best(among), errors)
+            for among, errors in ((modest, AS_WELL), (allowed, CLEARLY))
+        )
+        return max(int((one & allowed).argmax()) for one in enough)
+
+    def within_tolerance(self, goal: Goal, own: np.ndarray) -> np.ndarray:
+        whole = own & (self.sizes == goal.all_units)
+        if not whole.any():
+            return whole
+        lost = np.nan_to_num(self.scores[whole] - self.scores)
+        means, errors = _estimates(lost, np.ones(lost.shape[1]))
+        return means + AS_WELL * errors <= (goal.tolerance or 0.0) + 1e-12
+
+    def expected_score(self, goal: Goal, chosen: int) -> float:
+        """The choice is made again without each part's rows, and scored on that part. Choosing flatters no other."""
+        plain, n_parts = float(np.nanmean(self.scores[chosen])), self.scores.shape[1]
+        rest = [self.without(part) for part in range(n_parts)]
+        scores = [self.scores[one.choose(goal), part] for part, one in enumerate(rest) if len(one.counts) > 1]
+        return min(plain, float(np.nanmean(scores))) if len(scores) == n_parts else plain
+
+
+def _estimates(sums: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each line's mean, and its standard error, from independent blocks."""
+    means, count = sums.sum(axis=1) / counts.sum(), len(counts)
+    squares = np.square(sums - means[:, None] * counts).sum(axis=1)
+    return means, np.sqrt(squares * count / max(count - 1, 1)) / counts.sum()
