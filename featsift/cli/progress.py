@@ -21,7 +21,9 @@ class Display(Observer, event.Listener):
         self._bar, self._scoring, self._deadline = bar, scoring, deadline
         self._task = bar.add_task("", total=None, facts="")
         self._printed = time.monotonic()
-        self._first: tuple[float, int] | None = None
+        self._name, self._began, self._done = "", time.monotonic(), 0
+        self._first: tuple[float, int] | None = None  # of the present count
+        self._n_searches, self._later = 0, 0.0  # the searches to come, and their seconds
         self._told_of_compiling = False
 
     def on_start(self, compilation: event.Event) -> None:
@@ -33,32 +35,53 @@ class Display(Observer, event.Listener):
         pass
 
     def phase(self, name: str, facts: str = "", done: int = 0, total: int | None = None) -> None:
+        self._name = name
         self._bar.tasks[0].total = total  # `update` cannot go back to an unknown total
         self._bar.update(self._task, description=name, completed=done, facts=facts)
         if facts and not self._bar.console.is_terminal and time.monotonic() - self._printed > _LINE_SECONDS:
             self._printed = time.monotonic()
             print(f"{name}: {facts}", file=sys.stderr)
 
+    def expect(self, n_searches: int) -> None:
+        self._n_searches = n_searches
+
     def searches(self, name: str, done: int, total: int) -> None:
-        self.phase(name, f"{done} of {total} searches", done, total)
+        self._later *= (total - done) / max(self._n_searches, 1)
+        self._n_searches = total - done
+        self.phase(name, ", ".join([f"{done} of {total} searches", *self._time_left(None)]), done, total)
+
+    def scores(self, done: int, total: int) -> None:
+        left = self._time_left(self._seconds_for(done, total)[1])
+        self.phase(self._name, ", ".join([f"{done:,} of {total:,}", *left]), done, total)
 
     def search(self, progress: Progress) -> None:
         done, total = progress.evaluations, progress.expected
-        if not done:
+        if not done and (progress.phase == "Searching" or not progress.workers):
             self.phase("Starting", "" if progress.workers else "waiting for a worker")
             return
         total = total if total and total >= done else None
-        self._first = self._first or (time.monotonic(), done)
-        rate = (done - self._first[1]) / max(time.monotonic() - self._first[0], 1e-3)
+        rate, left = self._seconds_for(done, total)
+        self._later = self._n_searches * (time.monotonic() - self._began + (left or 0))
         facts = [f"{done:,}" + (f" of {total:,}" if total else "")]
-        left = [(total - done) / rate] if total and rate else []
-        left += [max(self._deadline - time.monotonic(), 0)] if self._deadline else []
         facts += [f"{rate:,.0f}/s" if rate >= 10 else f"{rate:.2g}/s"] if rate else []
-        facts += [f"{duration(min(left))} left"] if left else []
+        facts += self._time_left(left)
         if progress.best is not None:
             scoring = "reward" if progress.is_reward else self._scoring
             facts.append(f"best {scoring_label(scoring)} {shown_score(progress.best, scoring)}")
-        self.phase("Searching", ", ".join(facts), done, total)
+        self.phase(progress.phase, ", ".join(facts), done, total)
+
+    def _seconds_for(self, done: int, total: int | None) -> tuple[float, float | None]:
+        """The rate since this count began, and how long the rest will take at it."""
+        if self._first is None or done < self._done:
+            self._first = time.monotonic(), done
+        self._done, rate = done, (done - self._first[1]) / max(time.monotonic() - self._first[0], 1e-3)
+        return rate, (total - done) / rate if total and rate else None
+
+    def _time_left(self, in_phase: float | None) -> list[str]:
+        """For the whole command. Each search to come is taken to last as long as the first."""
+        left = [] if in_phase is None and not self._later else [(in_phase or 0) + self._later]
+        left += [max(self._deadline - time.monotonic(), 0)] if self._deadline else []
+        return [f"{duration(min(left))} left"] if left else []
 
 
 @contextmanager

@@ -149,6 +149,7 @@ def _render(
 def as_object(result: Result, path: Path) -> dict[str, Any]:
     same = "evaluations search_seconds stop_reason backend workers rows features task scoring scorer strategy plan"
     same += " signal q_values model model_reason rows_searched warnings coefficients drift surrogate"
+    same += " curve expected_score proposer supported"
     content = {
         "selected": result.selected,
         "ranking": result.ranking,

@@ -9,8 +9,8 @@ from featsift.rankers import RANKERS
 from featsift.reducers import REDUCERS
 from featsift.strategies import STRATEGIES
 
-_AUTO = {"auto": "A plan made from the table's shape and the model. The default."}
-_AUTO_MODEL = {"auto": "Linear, k-NN or boosting, by a quick trial. The default."}
+_AUTO = {"auto": "A method and a size chosen on held-out rows. The default."}
+_AUTO_MODEL = {"auto": "Linear, k-NN or boosting, chosen on held-out rows. The default."}
 _HEADINGS = {
     "strategies": "Strategies (select --strategy NAME)",
     "rankers": "Rankers (rank --method NAME, or select --stage NAME:k=100)",

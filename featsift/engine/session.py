@@ -38,6 +38,7 @@ class Session:
     backend: Backend
     folder: Folder
     budget: Budget = field(default_factory=Budget)
+    watch: Callable[[int, int], None] = lambda done, total: None  # is told how far `score` has come
 
     def until(self, deadline: float | None, max_evals: int | None = None) -> Self:
         return replace(self, budget=Budget(max_evals, deadline, self.budget.interruption))
@@ -48,8 +49,13 @@ class Session:
     def score(self, job: Job, batches: list[Subsets], journal: str) -> list[Work]:
         """Subsets outside a search. Those that the budget did not reach are not `done`."""
         works = [Work(batch, np.arange(len(batch))) for batch in batches]
+
+        def should_stop(done: int) -> bool:
+            self.watch(done, sum(map(len, batches)))
+            return self.budget.over() is not None
+
         with self.journal(journal) as record:
-            Dispatcher(job, self.backend, record, lambda _: self.budget.over() is not None).score(works)
+            Dispatcher(job, self.backend, record, should_stop).score(works)
         return works
 
     def run(

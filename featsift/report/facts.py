@@ -8,6 +8,7 @@ from featsift.engine.front import standard_error
 from featsift.errors import listing
 from featsift.report import words
 from featsift.store.result import Curve, HeldOut, Period, Result
+from featsift.strategies.protocol import beats
 
 _LOW_STABILITY = 0.4  # "poor", on the scale that Nogueira, Sechidis and Brown suggest
 _MOST_OTHERS = 10
@@ -25,6 +26,7 @@ class FeatureRow(NamedTuple):
     substitutes: list[str]
     q_value: float | None
     drifts: bool
+    is_supported: bool  # by evidence of its own
 
     @property
     def label(self) -> str:
@@ -45,9 +47,43 @@ def feature_rows(result: Result) -> list[FeatureRow]:
             [] if result.signal is False else (result.substitutes or {}).get(first, []),
             (result.q_values or {}).get(first),
             any(name in (result.drift or {}) for name in columns),
+            first in supported(result),
         )
         for first, columns in units.items()
     ]
+
+
+def supported(result: Result) -> list[str]:
+    return result.supported or [] if result.signal else []
+
+
+def order_heading(result: Result) -> str:
+    """The first is not called the best if it adds nothing to the others, or was not chosen but included."""
+    first = next(iter(result.selected), "")
+    adds = (result.contributions or {}).get(first, 1.0) > 0
+    if first in result.included:
+        return "Best first" if adds and result.contributions else "The included first"
+    return "Best first" if adds else "In the search's order"
+
+
+def loses(result: Result | None, held_out: HeldOut | None = None) -> bool:
+    """Whether all features score higher on held-out rows: those of an assessment, or else of the curve."""
+    if held_out:
+        return held_out.baseline_score is not None and beats(held_out.baseline_score, held_out.score)
+    if not (result and result.curve and result.curve[-1].size == result.n_units) or result.signal is False:
+        return False
+    return beats(result.curve[-1].score, result.curve_at(result.size))
+
+
+def loss_on_curve(result: Result) -> str | None:
+    """With the fewest features that avoid it."""
+    if not (result.curve and loses(result)):
+        return None
+    whole = result.curve[-1]
+    enough = next(one for one in result.curve if one.size > result.size and not beats(whole.score, one.score))
+    lost = words.gain_or_loss(result.curve_at(result.size) - whole.score, None).removeprefix("loses ")
+    remedy = "Only all of them avoid it." if enough is whole else f"A size of {enough.size:,} avoids it."
+    return f"On the curve, that is a loss of {lost} against all features. {remedy}"
 
 
 def also_frequent(result: Result) -> dict[str, float]:
@@ -62,7 +98,7 @@ def also_frequent(result: Result) -> dict[str, float]:
 class Baseline(NamedTuple):
     what: str  # such as "all features"
     score: float
-    gain: str | None  # of the selection over it, with its interval
+    gain: str | None  # what the selection "gains" or "loses" against it, with the interval
 
 
 def baselines(held_out: HeldOut) -> list[Baseline]:
@@ -71,10 +107,8 @@ def baselines(held_out: HeldOut) -> list[Baseline]:
     for key, what in _BASELINES.items():
         if (score := getattr(held_out, f"{key}_score")) is None:
             continue
-        gain = None
-        if difference := held_out.differences.get(key):
-            ends = " to ".join(map(words.signed, difference.interval or ()))
-            gain = words.signed(difference.value) + (f", 95% interval {ends}" if ends else "")
+        difference = held_out.differences.get(key)
+        gain = words.gain_or_loss(difference.value, difference.interval) if difference else None
         found.append(Baseline(what, score, gain))
     if held_out.permutation_scores:
         what = f"shuffled labels (p={held_out.p_value or 1:.2g})"
@@ -119,9 +153,13 @@ def cautions(held_out: HeldOut, result: Result | None = None) -> list[str]:
     """What a reader should know before using the subset. Columns are recommended only if they predict."""
     rival = _no_better_than(held_out)
     found = [f"On new rows this is not clearly better than {rival}."] if rival else []
+    if loses(result, held_out) and result and result.signal is not False and not loses(result):
+        found.append(
+            "All features score higher on these rows. To avoid that loss, ask for more with a tolerance."
+        )
     if held_out.stability is not None and held_out.stability < _LOW_STABILITY:
-        supported = result is not None and result.signal is not False and not rival
-        rows = feature_rows(result) if result and supported else []
+        predicts = result is not None and result.signal is not False and not rival
+        rows = feature_rows(result) if result and predicts else []
         steady = [row.label for row in rows if not row.included and (row.frequency or 0) >= _MOST_FOLDS]
         advice = f"trust mainly those that most of them chose: {listing(steady)}"
         found.append(
@@ -193,10 +231,11 @@ def method(result: Result) -> dict[str, str]:
     work += f" in {words.duration(result.search_seconds)} on {workers}"
     work += f"; a sample of {result.rows_searched:,} rows decided" if result.rows_searched else ""
     model = result.model + (f" (chosen automatically: {result.model_reason})" if result.model_reason else "")
+    strategy = result.strategy + (f", with the proposer {result.proposer!r}," if result.proposer else "")
     return {
         "Task": f"{words.goal(result)} from {words.counted(result.rows, 'row')}: {words.task_phrase(result)}",
         "Model": f"{model}, on {words.counted(result.n_folds, 'fold')}; {scorer}",
-        "Search": f"{result.strategy} {words.stop_phrase(result)}: {work}",
+        "Search": f"{strategy} {words.stop_phrase(result)}: {work}",
     } | ({"Racing": words.steering(result.surrogate)} if result.surrogate else {})
 
 

@@ -33,12 +33,21 @@ _STRATEGIES = {
 }
 
 
+_PROPOSERS = {
+    "elastic net": "their entry into an elastic-net path on normal scores",
+    "stepwise": "stepwise least squares",
+    "trees": "a stepwise search on a small gradient-boosted surrogate, after a screen for interactions",
+    "neighbours": "elimination with kernel ridge regression, from a shortlist of several rankers",
+}
+
+
 def paragraph(result: Result) -> str:
     sentences = [*_data(result), *_search(result), *_answer(result)]
     if result.held_out:
         sentences += _assessment(result, result.held_out)
     elif result.selected:
-        sentences.append("Performance was not assessed on held-out rows.")
+        how = "by nested cross-validation" if result.curve else "on held-out rows"
+        sentences.append(f"Performance was not assessed {how}.")
     if found := result.coefficients:
         rows = counted(found.rows, "row") if found.rows < result.rows else "all rows"
         sentences.append(f"Coefficients are from a fit on {rows}, and are not corrected for the selection.")
@@ -74,6 +83,7 @@ def _search(result: Result) -> list[str]:
         steps = [f"{one.name} ({one.n_in:,} to {counted(one.n_out, 'column')})" for one in result.stages]
         sentences.append(f"Before the search, the table passed through {'; '.join(steps)}.")
     how = _STRATEGIES.get(result.strategy, f"Subsets were searched by the strategy {result.strategy!r}")
+    how = f"Features were ordered by {_PROPOSERS[result.proposer]}" if result.proposer else how
     plan = f" (featsift's automatic plan: {command_line(result.plan)})" if result.plan else ""
     model = (_MODELS | {"linear": words.TASKS[result.task].linear_model}).get(result.model, result.model)
     model += f", chosen automatically ({result.model_reason})" if result.model_reason else ""
@@ -82,6 +92,14 @@ def _search(result: Result) -> list[str]:
         f"The model was {model}.",
         f"Subsets were scored by {words.scoring_label(result.scoring)} in {_folds(result.n_folds, result.design)}.",
     ]
+    if result.proposer and result.model_reason and result.model != "knn":
+        sentences.append("Its settings were set by the numbers of features and rows.")
+    if result.curve and result.expected_score is not None:
+        sentences.append(
+            "The ordering was repeated on each fold's training rows, and its prefixes were scored on that fold's test "
+            f"rows. The expected score, {shown_score(result.expected_score, result.scoring)}, is corrected for the "
+            "choice among them."
+        )
     if result.surrogate and not result.surrogate.searched_again:
         sentences.append(
             f"A small gradient-boosted surrogate steered the search by its cross-validated loss, and the model "
@@ -136,7 +154,7 @@ def _assessment(result: Result, held_out: HeldOut) -> list[str]:
     interval = f" ({words.interval(held_out.interval, scoring)})" if held_out.interval else ""
     sentences.append(f"The {name} was {shown_score(held_out.score, scoring)}{interval}.")
     sentences += [
-        f"With {one.what} it was {shown_score(one.score, scoring)} (the selection's gain: {one.gain})."
+        f"With {one.what} it was {shown_score(one.score, scoring)} (the selection {one.gain})."
         for one in facts.baselines(held_out)
         if one.gain
     ]

@@ -52,6 +52,8 @@ def report_page(result: Result) -> str:
         del wanted["progress"]
     if result.contributions and result.signal is not False:
         wanted["features"] = plots.features
+    if result.curve:
+        wanted["curve"] = plots.curve
     if facts.periods(result):
         wanted["periods"] = plots.periods
     drawings = {name: drawn(plot, result) for name, plot in wanted.items()}
@@ -63,7 +65,11 @@ def report_page(result: Result) -> str:
 def search_fragment(result: Result) -> str:
     from featsift.report import plots
 
-    return render("notebook_search.html", result=result, sizes=drawn(plots.sizes, result))
+    return render(
+        "notebook_search.html",
+        result=result,
+        sizes=drawn(plots.curve if result.curve else plots.sizes, result),
+    )
 
 
 def held_out_fragment(held_out: HeldOut) -> str:

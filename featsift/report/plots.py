@@ -92,6 +92,22 @@ def sizes(result: Result) -> Plot:
         _mark_held_out(axes, result.held_out, sign)
     elif result.baseline_score is not None:
         axes.axhline(sign * result.baseline_score, color=GREY, linestyle="--", label="All features")
+    return _against_size(figure, axes, x, result)
+
+
+def curve(result: Result) -> Plot:
+    sign, points, figure = words.sign(result.scoring), result.curve or [], _new_plot(3.3)
+    axes, x = _tidy(figure.subplots()), np.array([point.size for point in points])
+    y, low, high = sign * np.array([[one.score, one.low, one.high] for one in points], dtype=float).T
+    axes.fill_between(x, low, high, color=BLUE, alpha=0.15, linewidth=0)
+    axes.plot(x, y, color=BLUE, marker="o", markersize=3.5, label="Held out, with a 95% interval")
+    chosen = result.size, sign * result.curve_at(result.size)
+    axes.plot(*chosen, "o", color=ORANGE, markersize=9, label=f"Selected: {result.size:,}")
+    return _against_size(figure, axes, x, result)
+
+
+def _against_size(figure: Plot, axes: Axes, x: np.ndarray, result: Result) -> Plot:
+    chosen = result.chosen
     if x.max() > _LARGEST_LINEAR_SIZE and x.max() > 10 * x.min() > 0:
         axes.set_xscale("log")
         axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
@@ -119,7 +135,9 @@ def _costs(axes: Axes, result: Result) -> None:
 
 
 def _mark_held_out(axes: Axes, held_out: HeldOut, sign: int) -> None:
-    axes.axhline(sign * held_out.score, color=GREEN, label="Held-out score")
+    axes.axhline(
+        sign * held_out.score, color=ORANGE if facts.loses(None, held_out) else GREEN, label="Held-out score"
+    )
     if held_out.baseline_score is None:
         return
     # A model that all features wreck would flatten the curve; the page gives that figure anyway.

@@ -21,6 +21,7 @@ def summary(result: Result, held_out_owed: bool = False) -> str:
     sections = [
         _wrapped(*facts.alarms(result), label="Warning "),
         _answer(result),
+        _curve(result),
         _scores(result, held_out_owed or result.held_out_owed),
         _coefficients(result),
         _over_time(result),
@@ -50,13 +51,38 @@ def _answer(result: Result) -> list[str]:
         details += [f"The lowest q-values: {misses}"] if misses else []
         return [f"{words.none_passed(result)}.", *_wrapped(*details)]
     q_values = result.q_values or {}
-    names = [name + (f" (q={q_values[name]:.2g})" if name in q_values else "") for name in result.selected]
-    heading = f"Selected {words.size_phrase(result)}, {words.size_reason(result)}. Best first:"
-    return [heading, *_wrapped(_first(names, _MOST_FEATURES), facts.cost(result))]
+    marked = set(facts.supported(result))
+    names = [
+        name + (f" (q={q_values[name]:.2g})" if name in q_values else "*" * (name in marked))
+        for name in result.selected
+    ]
+    heading = (
+        f"Selected {words.size_phrase(result)}, {words.size_reason(result)}. {facts.order_heading(result)}:"
+    )
+    key = f"* {words.MARK}" if marked & set(result.selected[:_MOST_FEATURES]) else None
+    return [heading, *_wrapped(_first(names, _MOST_FEATURES), key, facts.cost(result))]
+
+
+def _curve(result: Result) -> list[str]:
+    if not result.curve or result.expected_score is None:
+        return []
+    scoring = result.scoring
+    rows = [
+        f"  {point.size:>8,}  {shown_score(point.score, scoring):>9}"
+        + (f"  ({words.interval(point.interval, scoring)})" if point.interval else "")
+        + "  <- selected" * (point.size == result.size)
+        for point in result.curve
+    ]
+    return [
+        f"Expected score ({words.scoring_heading(scoring)}): {shown_score(result.expected_score, scoring)}",
+        *_wrapped(facts.loss_on_curve(result)),
+        "The curve: at each size, the score on rows that had no part in choosing the features.",
+        *rows,
+    ]
 
 
 def _scores(result: Result, held_out_owed: bool) -> list[str]:
-    if not result.selected:
+    if not (result.selected and result.chosen.fold_scores):
         return _held_out(result, result.held_out) if result.held_out else []
     label = words.scoring_heading(result.scoring)
     search = f"Search score ({label}): {shown_score(result.chosen.score, result.scoring)}"
@@ -65,7 +91,8 @@ def _scores(result: Result, held_out_owed: bool) -> list[str]:
     warning = "  This is optimistic: the same rows chose the features."
     if result.held_out is None:
         remedy = "resume the run" if held_out_owed else "add --assess"
-        return [search, f"{warning} For a score to quote, {remedy}."]
+        purpose = "To check the expected one" if result.curve else "For a score to quote"
+        return [search, f"{warning} {purpose}, {remedy}."]
     return [*_held_out(result, result.held_out), search, warning]
 
 
@@ -75,7 +102,7 @@ def _held_out(result: Result, held_out: HeldOut) -> list[str]:
     sentences = [f"Quote this one: it is what to expect on new rows ({words.held_out_basis(held_out)})."]
     sentences += [
         f"With {one.what}: {shown_score(one.score, result.scoring)}"
-        + (f" (the selection gains {one.gain})" if one.gain else "")
+        + (f" (the selection {one.gain})" if one.gain else "")
         for one in facts.baselines(held_out)
     ]
     if (stability := facts.stability(held_out, result)) is not None:
@@ -117,7 +144,7 @@ def _substitutes(result: Result) -> list[str]:
 
 def _front(result: Result) -> list[str]:
     points = result.front
-    if len(points) < 2 or not result.selected:
+    if len(points) < 2 or not result.selected or (result.curve and result.chosen.cost is None):
         return []
     step = -(-len(points) // _MOST_SIZES)
     sizes = {result.size, max(points, key=lambda point: point.score).size}

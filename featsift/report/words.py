@@ -35,6 +35,7 @@ _STOP_REASONS = {
     "nothing_new": "ran out of new subsets",
     "interrupted": "was interrupted",
 }
+MARK = "goes with the target by itself, more than chance would give any of the table's columns"
 STABILITY_SCALE = "1: every fold chose the same; 0: no more alike than random subsets"
 
 
@@ -105,6 +106,15 @@ def signed(gain: float) -> str:
     """A difference of scores. Above 0 is better, for a loss too."""
     gain = 0.0 if abs(gain) < 1e-12 else gain
     return "+" * (gain > 0) + (f"{gain:.4f}" if 1e-3 <= abs(gain) < 1 else shown_score(gain, ""))
+
+
+def gain_or_loss(value: float, ends: tuple[float, float] | None) -> str:
+    """Of a selection against another set of features, such as: loses 0.0100, 95% interval 0.0020 to 0.0180."""
+    sign = -1 if value < -1e-12 else 1
+    shown = [signed(sign * one).removeprefix("+" * (sign < 0)) for one in (value, *(ends or ())[::sign])]
+    return f"{'gains' if sign > 0 else 'loses'} {shown[0]}" + (
+        f", 95% interval {shown[1]} to {shown[2]}" if ends else ""
+    )
 
 
 def held_out_basis(held_out: HeldOut) -> str:

@@ -126,7 +126,9 @@ def interacting_pairs(
         evidence = (freedom * (ratios - 1 - np.log(ratios))).max(axis=0) / 2  # by Chernoff's bound
         evidence[first:] = np.triu(evidence[first:], 1)
         best = evidence.max(axis=1) - chance
-        return [(best[one], [one, first + int(evidence[one].argmax())]) for one in np.flatnonzero(best > 0)]
+        return [
+            (best[one], [int(one), first + int(evidence[one].argmax())]) for one in np.flatnonzero(best > 0)
+        ]
 
     return [found for block in map(of_block, range(0, width, _BLOCK)) for found in block]
 

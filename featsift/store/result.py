@@ -37,6 +37,10 @@ class CurvePoint(_Plain):
     low: float | None
     high: float | None
 
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return None if self.low is None or self.high is None else (self.low, self.high)
+
 
 class Stage(_Plain):
     id: str

@@ -90,6 +90,12 @@ class Observer:
 
     def searches(self, name: str, done: int, total: int) -> None: ...
 
+    def scores(self, done: int, total: int) -> None:
+        """Of subsets, within the present phase."""
+
+    def expect(self, n_searches: int) -> None:
+        """So many will follow the run's own."""
+
 
 class Assessing(Protocol):
     """A way to a held-out score, which takes `n_searches` further searches."""
@@ -202,7 +208,8 @@ class Run(Preparation):
         return self
 
     def session(self, deadline: float | None = None, max_evals: int | None = None) -> Session:
-        return Session(self.backend, self.folder, Budget(max_evals, deadline, self.interruption))
+        budget = Budget(max_evals, deadline, self.interruption)
+        return Session(self.backend, self.folder, budget, self.observer.scores)
 
     def select(
         self, deadline: float | None = None, assessment: Assessing | None = None, explains: bool = True
@@ -214,6 +221,7 @@ class Run(Preparation):
                 result = self._keep(result.with_held_out(assessment.execute(deadline)))
             return self.record.save(result)
         search_ends = explaining_ends = deadline
+        self.observer.expect(assessment.n_searches if assessment else 0)
         if deadline is not None and explains:
             now = time.monotonic()
             share = (deadline - now) / (1 + (assessment.n_searches if assessment else 0))

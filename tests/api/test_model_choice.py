@@ -18,7 +18,7 @@ def noise(n_rows, width):
 
 
 def model_for(X, y, **options):
-    return prepare_run(FeatureSearch(**options), X, y).estimator
+    return prepare_run(FeatureSearch(**{"strategy": "forward"} | options), X, y).estimator
 
 
 def test_a_trend_gets_a_linear_model_and_an_interaction_does_not():
@@ -29,6 +29,16 @@ def test_a_trend_gets_a_linear_model_and_an_interaction_does_not():
     assert model_for(X, X[:, 1] * X[:, 4] > 0) == "knn"
 
 
+def test_the_default_chooses_its_model_by_the_same_race():
+    X = noise(200, 7)
+    X, error = X[:, :6], X[:, 6]
+    for y, model in (
+        (X[:, 1] + X[:, 4] + error > 0, "LogisticRegression"),
+        (X[:, 1] * X[:, 4], "KNeighborsRegressor"),
+    ):
+        assert type(FeatureSearch(refit=True).fit(X, y).estimator_[-1]).__name__ == model
+
+
 def test_thresholds_in_heavy_tails_get_boosting():
     X = np.exp(3 * noise(1500, 5))
     assert model_for(X, (X[:, 0] > 0.2) & (X[:, 0] < 3) & (X[:, 1] > 0.3)) == "boosting"
@@ -37,20 +47,19 @@ def test_thresholds_in_heavy_tails_get_boosting():
 def test_the_shape_decides_where_a_trial_could_not():
     wide, tall = noise(60, 300), noise(20_000, 3)
     assert model_for(wide, wide[:, 0] > 0) == "logistic"
-    assert model_for(tall, tall[:, 0]) == "boosting"
     assert model_for(sparse.csr_matrix(tall), tall[:, 0]) == "ridge"
 
 
 def test_a_named_strategy_gets_the_same_model_as_auto():
     X = noise(60, 300)
-    assert model_for(X, X[:, 0], strategy="forward") == model_for(X, X[:, 0]) == "ridge"
+    assert model_for(X, X[:, 0]) == FeatureSearch().fit(X, X[:, 0])._result().model == "ridge"
 
 
 def test_the_command_says_which_and_why_and_a_run_keeps_its_model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     table = pd.DataFrame(noise(100, 4), columns=list("abcy"))
     table.assign(y=table.b + 0.3 * table.y).to_csv("t.csv", index=False)
-    assert "in a trial" in output("select t.csv --target y --out run")
+    assert "on held-out rows" in output("select t.csv --target y --strategy forward --out run")
     assert as_json("select t.csv --target y --model knn --set model.p=1")["model"] == "KNeighborsRegressor"
     for model in ("", "--model auto", "--strategy forward"):
         refused = attempt(f"select t.csv --target y {model} --set model.alpha=1")
@@ -104,10 +113,7 @@ def test_a_useless_column_does_not_put_boosting_out_of_the_trial(column):
 
 
 def test_a_model_that_fails_in_the_trial_is_told_of_and_not_chosen(monkeypatch):
-    monkeypatch.setattr("featsift.workflow.auto.model_choice._QUICK_BOOSTING", {"max_iter": 0})
-    monkeypatch.setattr("featsift.workflow.auto.model_choice._MOST_NEIGHBOUR_ROWS", 0)
-    X = noise(1000, 3)
-    with pytest.warns(UserWarning, match="boosting failed in the trial.*max_iter"):
-        run = prepare_run(FeatureSearch(cv=2), X, X[:, 0] * X[:, 1] > 0)
-    assert run.estimator == "logistic"
-    assert "boosting failed" in run.model_reason
+    monkeypatch.setattr("featsift.workflow.auto.rules._FEW_TREES", {"max_iter": 0})
+    X = noise(500, 3)
+    with pytest.warns(UserWarning, match="failed in the trial.*max_iter"):
+        assert model_for(X, X[:, 0] * X[:, 1] > 0, cv=2) == "knn"

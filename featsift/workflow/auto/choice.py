@@ -12,7 +12,7 @@ from featsift.strategies.protocol import TIE
 AS_WELL = 0.5  # a size predicts as well as another unless it is behind by more
 CLEARLY = 2.0
 _BEYOND_CHANCE = 3.0  # for the best of many related candidates, in folds that share their training rows
-NEGLIGIBLE = 0.003  # of the loss that the columns save; a smaller gain counts only if it is beyond chance
+NEGLIGIBLE = 0.005  # of the loss without features; a smaller gain counts only if it is beyond chance
 
 
 class Candidate(NamedTuple):
@@ -40,6 +40,7 @@ class Measured:
     agreement: np.ndarray | None  # the same shape; None if the model does not predict the target
     counts: np.ndarray  # of the predictions in each block
     blocks_in: list[np.ndarray]  # each part's
+    by_row: bool
 
     @property
     def entries(self) -> np.ndarray:
@@ -68,9 +69,8 @@ class Measured:
         """For each, whether it is behind `other` by more than so many standard errors, and not negligibly."""
         means, spreads = _estimates(self.losses - self.losses[other], self.counts)
         loss, start = self.losses[other].sum(), self.losses[self.sizes == 0].sum(axis=1).max(initial=-np.inf)
-        negligible = np.minimum(
-            NEGLIGIBLE * max(start - loss, 0) / self.counts.sum(), _BEYOND_CHANCE * spreads
-        )
+        scale = max(start - (0 if self.by_row else loss), 0)  # a score has no zero of its own
+        negligible = np.minimum(NEGLIGIBLE * scale / self.counts.sum(), _BEYOND_CHANCE * spreads)
         return means > np.maximum(errors * spreads, negligible) + TIE * abs(loss) / self.counts.sum()
 
     def allowed(self, goal: Goal) -> np.ndarray:

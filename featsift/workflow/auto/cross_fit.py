@@ -21,10 +21,11 @@ _RACED = 32  # the largest size at which entries are compared
 _LEAP = 4  # from size to size, where the curve has levelled off
 
 
-def geometric_sizes(largest: int) -> list[int]:
-    """Two to a doubling."""
-    sizes = np.unique(np.round(2 ** np.arange(0, np.log2(largest) - 0.25, 0.5))).astype(int)
-    return [*sizes.tolist(), largest]
+def geometric_sizes(largest: int, is_quick: bool) -> list[int]:
+    """Two to a doubling. A costly model gets one at first, where its fit costs much the same at any size."""
+    powers = np.arange(0, np.log2(largest) - 0.25, 0.5)
+    powers = powers if is_quick else powers[(powers % 1 == 0) | (2**powers > _RACED / 2)]
+    return [*np.unique(np.round(2**powers)).astype(int).tolist(), largest]
 
 
 class CrossFit:
@@ -43,7 +44,6 @@ class CrossFit:
         self._orders: dict[tuple[str, int], np.ndarray] = {}
         self._fits: dict[Candidate, dict[int, tuple[np.ndarray, np.ndarray]]] = {}
         self._folds = range(len(splits.folds))
-        self._grid = geometric_sizes(goal.all_units)
         self.running = list(range(len(entries)))
         self.error = ""  # of the last fit that failed
 
@@ -61,13 +61,21 @@ class CrossFit:
 
     def fits_left(self) -> int:
         """Roughly."""
-        sizes = [size for size in self._sizes if size <= _LEAP * _RACED or size == self.goal.all_units]
-        wanted = (Candidate(one, size) for one in self.running for size in sizes)
+        whole = self.goal.all_units
+        wanted = {*self._candidates(0, _LEAP * _RACED), *self._candidates(whole, whole)}
         return sum(len(self._folds) - len(self._fits.get(one, ())) for one in wanted)
 
-    @property
-    def _sizes(self) -> list[int]:
-        return sorted({0, *self._grid, self.goal.size or 0, self.goal.most})
+    def _candidates(self, low: int, high: int) -> list[Candidate]:
+        """Of the running entries, with sizes from `low` to `high`."""
+        goal = self.goal
+        return [
+            Candidate(entry, size)
+            for entry in self.running
+            for size in sorted(
+                {0, *geometric_sizes(goal.all_units, self._batched[entry]), goal.size or 0, goal.most}
+            )
+            if low <= size <= high
+        ]
 
     @property
     def _rounds(self) -> list[range]:
@@ -78,11 +86,11 @@ class CrossFit:
     def race(self) -> Steps:
         """It leaves one entry running, or none if every fit failed."""
         goal = self.goal
-        sizes = (
-            [0, goal.size] if goal.size else [size for size in self._sizes if size <= min(_RACED, goal.most)]
-        )
         for folds in self._rounds:
-            yield from self._fit([Candidate(one, size) for one in self.running for size in sizes], folds)
+            wanted = self._candidates(0, goal.size or min(_RACED, goal.most))
+            yield from self._fit(
+                [one for one in wanted if not goal.size or one.size in (0, goal.size)], folds
+            )
             measured = self.measured(folds)
             self.running = measured.contenders(goal, CLEARLY)
         self.running = measured.contenders(goal, 1.0)[:1]
@@ -90,7 +98,7 @@ class CrossFit:
     def climb(self) -> Steps:
         """The winner's other sizes: closely while they may still gain, and then in leaps."""
         (entry,), goal, reached = self.running, self.goal, _RACED
-        yield from self._fit([Candidate(entry, size) for size in self._sizes if size <= reached], self._folds)
+        yield from self._fit(self._candidates(0, reached), self._folds)
         while reached < goal.all_units:
             measured = self.measured()
             own = measured.entries == entry
@@ -99,10 +107,13 @@ class CrossFit:
             )
             last = goal.all_units if is_level or reached >= goal.modest else 2 * _LEAP * reached
             close = reached if is_level and goal.tolerance is None else min(last, goal.modest)
-            sizes = [size for size in self._sizes if reached < size <= last or size == goal.all_units]
-            far = [size for size in sizes[:-1] if size > close and size * 2 <= goal.all_units]
-            sizes = [*(size for size in sizes if size <= close), *far[_LEAP - 1 :: _LEAP], sizes[-1]]
-            yield from self._fit([Candidate(entry, size) for size in sizes[::-1]], self._folds)
+            far = self._candidates(max(close, reached) + 1, min(last, goal.all_units // 2))
+            wanted = [
+                *self._candidates(reached + 1, close),
+                *far[_LEAP - 1 :: _LEAP],
+                Candidate(entry, goal.all_units),
+            ]
+            yield from self._fit(sorted(set(wanted)), self._folds)
             reached = last
 
     def refine(self) -> Steps:
@@ -181,10 +192,10 @@ class CrossFit:
         ]
         is_judged = bool(np.isfinite(sums).all())
         if self._by_row and is_judged:
-            return Measured(candidates, scores, sums[0], sums[1], np.bincount(blocks), blocks_in)
+            return Measured(candidates, scores, sums[0], sums[1], np.bincount(blocks), blocks_in, True)
         each = list(np.arange(len(parts))[:, None])
         agreement = (
             np.transpose([sums[1][:, np.unique(own)].sum(axis=1) for own in blocks_in]) if is_judged else None
         )
         losses = -np.where(np.isnan(scores), np.nanmean(scores, axis=1, keepdims=True), scores)
-        return Measured(candidates, scores, losses, agreement, np.ones(len(parts)), each)
+        return Measured(candidates, scores, losses, agreement, np.ones(len(parts)), each, False)

@@ -119,7 +119,7 @@ class FitPrefixes(WorkItem):
 
 
 def how_judged(validation: CrossValidation, data: Dataset) -> tuple[bool, bool]:
-    """Whether the model predicts the target, which a ranker does not, and whether losses by row stand for its metric."""
+    """Whether the model predicts the target, which a ranker does not, and whether row losses stand for its metric."""
     model, target = validation.estimator, data.target
     predicts = (
         is_classifier(model) or is_regressor(model) or bool(target.n_events and hasattr(model, "predict"))
