@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.preprocessing import FunctionTransformer
 
 
@@ -27,10 +28,18 @@ def codes_among(column: pd.Series, levels: list[Any]) -> np.ndarray:
 
 
 class OnCodes(FunctionTransformer):
-    """Its function sees each category with the levels 0, 1, 2 and so on, which mean what they did in `fit`."""
+    """Its function sees each category with the levels 0, 1, 2 and so on, which mean what they did in `fit`.
+
+    A column that had no value in `fit`, which scikit-learn's boosting refuses, becomes 0.
+    """
+
+    empty_: tuple[int, ...] | list[int] = ()  # for one that an older release stored
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.levels_ = levels_of(X)
+        self.empty_ = (
+            [] if sparse.issparse(X) else np.flatnonzero(np.asarray(pd.isna(X)).all(axis=0)).tolist()
+        )
         return super().fit(X, y)
 
     def transform(self, X: Any) -> Any:
@@ -39,4 +48,9 @@ class OnCodes(FunctionTransformer):
         for place, (levels, _) in self.levels_.items():
             codes = codes_among(X.iloc[:, place], levels)
             X.isetitem(place, pd.Categorical.from_codes(codes, np.arange(len(levels))))
-        return super().transform(X)
+        X = super().transform(X)
+        if self.empty_:
+            X = pd.DataFrame(X).copy(deep=False)
+        for place in self.empty_:
+            X.isetitem(place, np.zeros(len(X)))
+        return X

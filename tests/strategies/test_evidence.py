@@ -10,7 +10,6 @@ from sklearn.linear_model import Lasso, LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from featsift import FeatureSearch
-from featsift.api.preparing import prepare_run
 from featsift.data.dataset import make_dataset
 from featsift.data.target import survival_values
 from featsift.errors import InputError
@@ -24,7 +23,9 @@ from featsift.strategies.evidence.table import make_table
 from featsift.strategies.protocol import Problem
 from featsift.strategies.space import make_space
 
-both = pytest.mark.parametrize("options", [{}, {"fdr": 0.05}], ids=["default", "fdr"])
+both = pytest.mark.parametrize(
+    "options", [{}, {"strategy": "evidence"}, {"fdr": 0.05}], ids=["default", "evidence", "fdr"]
+)
 
 
 def normal(*shape, seed=0):
@@ -209,7 +210,7 @@ def test_a_module_that_follows_the_target_gives_several_members(options):
     X, y = normal(200, 100), np.arange(200) % 2
     X[:, :20] += 0.8 * normal(200, 1, seed=1) + y[:, None]
     found = np.array(chosen(fitted("logistic", X, y, **options)))
-    assert (found < 20).sum() >= (1 if options else 2)
+    assert (found < 20).sum() >= (1 if "fdr" in options else 2)
     assert (found >= 20).sum() <= 1
 
 
@@ -273,20 +274,3 @@ def test_stages_that_came_first_leave_signal_untested():
     with pytest.warns(UserWarning, match="came after the stages"):
         search = fitted("ridge", X, X[:, 3] + 0.3 * normal(60, seed=1), fdr=0.05, stages=StandardScaler())
     assert (search.signal_, chosen(search)) == (None, [3])
-
-
-@pytest.mark.parametrize(
-    ("model", "shape", "options", "applies"),
-    [
-        ("logistic", (100, 50), {}, True),
-        ("logistic", (100, 50), {"n_features": 5}, False),
-        ("logistic", (100, 50), {"n_features": 5, "include": [0]}, True),
-        ("logistic", (100, 8), {}, False),
-        ("logistic", (600, 50), {}, False),
-        ("knn", (100, 50), {}, False),
-        ("knn", (100, 250), {}, True),
-    ],
-)
-def test_where_the_plan_applies(model, shape, options, applies):
-    run = prepare_run(FeatureSearch(model, **options), normal(*shape), np.arange(shape[0]) % 2)
-    assert (run.plan.strategy_name == "evidence") == applies

@@ -94,7 +94,7 @@ def test_shuffled_labels_stay_the_same_among_copies():
 
 def test_an_oversampled_class_scores_about_chance_on_noise():
     X, y = NOISE[OVERSAMPLED], RARE[OVERSAMPLED]
-    search = FeatureSearch("knn", cv=3, n_jobs=1)
+    search = FeatureSearch("knn", n_features=5, cv=3, n_jobs=1)
     assert assess(search, X, y, cv=3).score < 0.65
     with pytest.warns(UserWarning, match="held-out score will be too good"):
         assert assess(search, X, y, cv=KFold(3, shuffle=True, random_state=0)).score > 0.75
@@ -106,11 +106,11 @@ def test_an_export_appended_with_fresh_ids_scores_about_chance(tmp_path, monkeyp
     frame.assign(y=TARGETS["classes"][APPENDED]).to_csv("t.csv", index=False)
     result = as_json("select t.csv --target y --cv 3 --assess --outer-cv 3 --jobs 1")
     assert max(result["score"], result["held_out_score"]) < 0.68
-    assert "no model beat chance" in result["model_reason"]
+    assert result["signal"] is False
     assert any(note.startswith("360 of the 480 rows are copies of others. Each") for note in result["notes"])
     with pytest.warns(UserWarning, match="Set aside"):
         run = prepare_run(FeatureSearch(strategy="forward"), frame, TARGETS["classes"][APPENDED])
-    assert "no model beat chance" in run.model_reason
+    assert run.estimator == "logistic"  # k-NN would win by finding the copies
 
 
 @pytest.mark.parametrize(("strategy", "cv"), [("forward", 5), ("auto", KFold(5))])

@@ -83,9 +83,9 @@ def _probabilities(outputs: np.ndarray, link: Link) -> np.ndarray:
 
 def as_outputs(outputs: np.ndarray, link: Link, target: Target) -> Outputs:
     """One subset's, as its model's methods would give them."""
-    if link != "margin":
-        return {"predict_proba": _probabilities(outputs, link)[0].T}
     (own,), classes = outputs, target.classes
+    if link != "margin" and len(classes) > 1:
+        return {"predict_proba": _probabilities(outputs, link)[0].T}
     if len(classes) == 2:
         return {"decision_function": own[0]}
     return {"predict": classes[own.argmax(axis=0)] if len(classes) > 2 else own.T}

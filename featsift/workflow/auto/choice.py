@@ -78,13 +78,21 @@ class Measured:
             return self.sizes == goal.size
         return (self.sizes >= goal.least) & (self.sizes <= goal.most)
 
-    def contenders(self, goal: Goal, errors: float) -> list[int]:
-        """The entries whose best is not behind the best of all."""
+    def contenders(self, goal: Goal) -> list[int]:
+        """The entries whose best is not clearly behind the best of all."""
         allowed = self.allowed(goal)
         if not allowed.any():
             return []
-        behind, entries = self.behind(self.best(allowed), errors), np.unique(self.entries[allowed]).tolist()
+        behind, entries = self.behind(self.best(allowed), CLEARLY), np.unique(self.entries[allowed]).tolist()
         return [one for one in entries if not behind[self.best(allowed & (self.entries == one))]]
+
+    def winner(self, goal: Goal) -> int | None:
+        """The entry with the fewest units that predict as well as the best of all; of several, the simplest."""
+        allowed = self.allowed(goal)
+        if not allowed.any():
+            return None
+        as_well = allowed & ~self.behind(self.best(allowed), AS_WELL)
+        return int(self.entries[as_well][self.sizes[as_well].argmin()])
 
     def has_signal(self, goal: Goal) -> bool | None:
         """Whether some candidate's predictions go with the target or, with included columns, beat theirs alone."""
@@ -99,8 +107,8 @@ class Measured:
         return bool((means > stdtrit(max(len(self.counts) - 1, 1), ndtr(needed)) * errors + 1e-9).any())
 
     def choose(self, goal: Goal, entry: int | None = None) -> int:
-        """The simplest entry within a standard error of the best, and its fewest units that predict as well."""
-        entry = self.contenders(goal, 1.0)[0] if entry is None else entry
+        """Of this entry, or else the `winner`: the fewest units that predict as well as its best."""
+        entry = self.winner(goal) if entry is None else entry
         own = self.entries == entry
         allowed = own & self.allowed(goal)
         if goal.tolerance is not None and (enough := allowed & self.within_tolerance(goal, own)).any():

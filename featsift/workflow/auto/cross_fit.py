@@ -92,8 +92,8 @@ class CrossFit:
                 [one for one in wanted if not goal.size or one.size in (0, goal.size)], folds
             )
             measured = self.measured(folds)
-            self.running = measured.contenders(goal, CLEARLY)
-        self.running = measured.contenders(goal, 1.0)[:1]
+            self.running = measured.contenders(goal)
+        self.running = [one for one in self.running if one == measured.winner(goal)]
 
     def climb(self) -> Steps:
         """The winner's other sizes: closely while they may still gain, and then in leaps."""

@@ -43,7 +43,7 @@ class Counted(LinearRegression):
 
 
 def test_an_open_size_ends_with_just_the_planted_columns_and_a_front():
-    found = guided(boosting(), "auto").fit(*product_table())
+    found = guided(boosting()).fit(*product_table())
     assert chosen(found) == [3, 7, 11]
     assert found.signal_ is True
     assert found.front_["size"].to_pylist() == [1, 2, 3, 4]
@@ -172,22 +172,19 @@ def test_a_wide_sparse_table_is_never_made_dense(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("model", "n_rows", "is_guided", "max_rows"),
+    ("model", "n_rows", "searched"),
     [
-        ("boosting", 500, False, None),
-        ("boosting", 2000, True, None),
-        ("boosting", 110_000, True, 100_000),
-        ("forest", 60_000, True, 50_000),
-        (SVC(), 4000, False, None),
-        ("knn", 12_000, True, 10_000),
-        ("logistic", 20_000, False, None),
-        ("logistic", 110_000, False, 100_000),
+        ("boosting", 110_000, 100_000),
+        ("logistic", 110_000, 100_000),
+        (SVC(), 4000, 4000),
+        ("knn", 12_000, 10_000),
     ],
 )
-def test_the_plan_follows_from_the_model_and_the_rows(model, n_rows, is_guided, max_rows):
+def test_the_default_samples_by_the_models_family(model, n_rows, searched):
     X = normal(n_rows, 3)
-    plan = prepare_run(FeatureSearch(model, n_features=2), X, X[:, 0] > normal(n_rows)).plan
-    assert (plan.strategy_name == "guided", plan.max_rows) == (is_guided, max_rows)
+    assert (
+        prepare_run(FeatureSearch(model, n_features=2), X, X[:, 0] > normal(n_rows)).sample.n_rows == searched
+    )
 
 
 def test_a_survival_target():

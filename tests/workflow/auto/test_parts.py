@@ -119,6 +119,8 @@ def test_a_compiled_fit_on_a_fold_is_scikit_learns_also_with_more_columns_than_r
     )
     data = make_dataset(X[:, :90], y)
     validation = make_validation(model, None, data, make_folds(3, data, 0, True), 0, True)
+    if model == "logistic":
+        validation.estimator[-1].tol = 1e-10
     rows, scorers = validation.folds[1][1], (choose_scorer(data, validation).build, GeneralScorer)
     ours, theirs = (
         one(data, validation).fit_fold(np.arange(width), 1, validation.estimator) for one in scorers

@@ -7,6 +7,7 @@ import numpy as np
 
 from featsift.cancelling import checkpoint
 from featsift.data.design import normal_scores, standardised
+from featsift.data.matrix import column_chunks
 from featsift.data.sampling import even_sample
 from featsift.stats.elastic_net import entry_order
 from featsift.stats.least_squares import NEGLIGIBLE, GrowingFit, dots, orthonormal, unit_length, without
@@ -15,6 +16,7 @@ from featsift.strategies.evidence.stepwise import MOST_COLUMNS
 from featsift.strategies.evidence.table import MOST_LEVELS, design_of
 from featsift.workflow.auto.proposers.protocol import ENOUGH_ROWS, Proposal, Training, joined
 
+_MOST_PRODUCTS = 2e9  # multiplications, in the search for each column's nearest
 _ROWS_A_WEIGHT = 5  # with fewer, a further step fits only noise
 
 
@@ -32,6 +34,18 @@ class _Design:
     def scores(self) -> np.ndarray:
         return normal_scores(self.columns)
 
+    @cached_property
+    def nearest(self) -> np.ndarray:
+        """For each column, the other that correlates most with it. In a very wide table, itself."""
+        single, places = self.columns.astype(np.float32), np.arange(len(self.columns))
+        for chunk in (
+            column_chunks(len(single), len(single)) if len(single) * single.size <= _MOST_PRODUCTS else ()
+        ):
+            sizes = np.abs(single[chunk] @ single.T)
+            sizes[np.arange(len(sizes)), places[chunk]] = 0
+            places[chunk] = sizes.argmax(axis=1)
+        return places
+
 
 class _Problem(NamedTuple):
     """On the training rows, less what the included columns explain."""
@@ -41,8 +55,12 @@ class _Problem(NamedTuple):
     units: np.ndarray
 
 
-def _problem(training: Training, ranked: bool) -> _Problem:
-    design, table = training.hold("linear design", lambda: _Design(training)), training.table
+def _design_of(training: Training) -> _Design:
+    return training.hold("linear design", lambda: _Design(training))
+
+
+def _problem(training: Training, design: _Design, ranked: bool) -> _Problem:
+    table = training.table
     places = np.flatnonzero(np.isin(design.rows, training.rows))
     rows = design.rows[places]
     shares = table.weights_or_ones[rows] / table.weights_or_ones[rows].sum()
@@ -69,7 +87,7 @@ def _standing_out(problem: _Problem) -> int:
 
 def elastic_net(training: Training) -> Proposal:
     """On normal scores. A column is freed of the noise that it shares with others, as genes in a module do."""
-    problem = _problem(training, ranked=True)
+    problem = _problem(training, _design_of(training), ranked=True)
     if not len(problem.units):
         return Proposal(problem.units, 1)
     columns = sharpened(problem.columns, problem.responses, MOST_COLUMNS)
@@ -79,15 +97,23 @@ def elastic_net(training: Training) -> Proposal:
 
 def stepwise(training: Training) -> Proposal:
     """Each step takes the unit that adds the most beyond chance. Those that are left follow by their own merit."""
-    columns, responses, units = _problem(training, ranked=False)
+    design = _design_of(training)
+    columns, responses, units = _problem(training, design, ranked=False)
     (width, n_rows), owners = columns.shape, np.unique(units, return_inverse=True)[1]
     if not width:
         return Proposal(units, 1)
     fit, widths = GrowingFit(lambda vectors: columns @ vectors.T, responses, NEGLIGIBLE), np.bincount(owners)
 
+    # What only the difference of two close columns shows counts half for each.
+    near = design.nearest
+    overlaps = dots(columns, columns[near])
+    apart = np.where(1 - overlaps**2 > np.sqrt(NEGLIGIBLE), 2 * (1 - overlaps**2), np.inf)
+
     def gains() -> np.ndarray:
         """Chi-squared statistics, less their mean under chance."""
         shares = dots(fit.products, fit.products) / np.where(fit.left > np.sqrt(NEGLIGIBLE), fit.left, np.inf)
+        differences = fit.products - overlaps[:, None] * fit.products[near]
+        shares = np.maximum(shares, dots(differences, differences) / apart * (shares > 0))
         noise = np.square(fit.residuals).sum() + NEGLIGIBLE
         return (np.bincount(owners, shares * n_rows / noise) - widths).astype(
             np.float32
