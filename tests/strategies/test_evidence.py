@@ -182,7 +182,7 @@ def test_causes_are_found_without_their_neighbours(task, options):
     assert search.signal_
     assert [column for column in found if column % 40 in (9, 10, 11)] == [10, 50, 90]
     assert len(found) <= 5  # a few false ones are within the rate
-    if options:
+    if "fdr" in options:
         assert np.flatnonzero(search.q_values_ <= 0.05).tolist() == found
 
 

@@ -73,6 +73,11 @@ class Measured:
         negligible = np.minimum(NEGLIGIBLE * scale / self.counts.sum(), _BEYOND_CHANCE * spreads)
         return means > np.maximum(errors * spreads, negligible) + TIE * abs(loss) / self.counts.sum()
 
+    def as_well(self, other: int) -> np.ndarray:
+        """For each, whether it predicts as well as `other`. An equal score will do, unless its losses deny that."""
+        scores = np.nanmean(self.scores, axis=1)
+        return ~self.behind(other, AS_WELL) | ((scores >= scores[other]) & ~self.behind(other, CLEARLY))
+
     def allowed(self, goal: Goal) -> np.ndarray:
         if goal.size is not None:
             return self.sizes == goal.size
@@ -116,10 +121,7 @@ class Measured:
         if goal.size is not None or (goal.tolerance is None and self.has_signal(goal) is False):
             return int(allowed.argmax())
         modest = allowed & (self.sizes <= max(goal.modest, self.sizes[allowed].min()))
-        enough = (
-            ~self.behind(self.best(among), errors)
-            for among, errors in ((modest, AS_WELL), (allowed, CLEARLY))
-        )
+        enough = self.as_well(self.best(modest)), ~self.behind(self.best(allowed), CLEARLY)
         return max(int((one & allowed).argmax()) for one in enough)
 
     def within_tolerance(self, goal: Goal, own: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ from featsift.workflow.auto.proposers.protocol import ENOUGH_ROWS, Proposal, Tra
 
 MOST_COLUMNS = 5000  # the cost of the pairs grows with the square
 _MOST_FOR_TRIPLES, _SCREENED_ROWS = 512, 4000
-_FOLDS = 4
+_FOLDS, _MOST_REPEATS = 4, 3
 _TRIED = 3  # at each step, of the moves that look best
 _MOST_ADDED = 32  # beyond this, one unit changes the surrogate's loss by less than its own noise
 _SPARE = 8  # units by gain, beside the forward search's
@@ -45,8 +45,14 @@ class _Search:
     def __init__(self, training: Training) -> None:
         self._data, self._space = data, _ = training.data, training.space
         self._seed, self._map, validation = training.context.seed, training.context.map, training.validation
-        parts = dealt(data, _FOLDS, self._seed)
-        parts = parts[: max(math.ceil(_FOLDS * ENOUGH_ROWS / effective_rows(data.strata)), 2)]
+        parts, rows = dealt(data, _FOLDS, self._seed), effective_rows(data.strata)
+        # Each class has its own trees, so many classes get a shorter search.
+        is_costly = len(data.classes) > _FOLDS
+        self._most_added = _MOST_ADDED // (1 + is_costly)
+        parts = parts[: 2 if is_costly else max(math.ceil(_FOLDS * ENOUGH_ROWS / rows), 2)]
+        # With a rare class, the luck of one split decides much. The answer itself is worth a few.
+        for repeat in range(1, min(int(data.n_rows / rows), _MOST_REPEATS) if data is training.table else 0):
+            parts += dealt(data, _FOLDS, self._seed + repeat)[: 2 if is_costly else None]
         folds = [(np.delete(np.arange(data.n_rows), part), part) for part in parts]
         model = validation.estimator
         model = named_model("boosting", data.target) if ensemble_in(model) is None else model
@@ -98,7 +104,7 @@ class _Search:
         """
         chosen = together = failed = by_gain[:0]
         score, misses, promise = self._scores(Batch.of([chosen])).mean(), 0, np.zeros(len(by_gain))
-        while len(chosen) < _MOST_ADDED and (misses < 2 or sets):
+        while len(chosen) < self._most_added and (misses < 2 or sets):
             sets = [rest for one in sets if len(rest := np.setdiff1d(one, chosen))]
             others = by_gain[~np.isin(by_gain, [*chosen, *failed])] if misses < 2 else by_gain[:0]
             if len(others):
