@@ -43,9 +43,11 @@ def model_of(y):
     return "cox" if y.dtype.names else "ridge" if y.dtype.kind == "f" else "logistic"
 
 
-def ours(cohort, seed, **options):
+def ours(cohort, seed, model=None, **options):
     """The columns, apart from included ones, and whether there is signal."""
-    search = FeatureSearch(model_of(cohort.y), include=cohort.include, n_jobs=1, random_state=seed, **options)
+    search = FeatureSearch(
+        model or model_of(cohort.y), include=cohort.include, n_jobs=1, random_state=seed, **options
+    )
     search.fit(cohort.X, cohort.y, groups=cohort.groups, sample_weight=cohort.weights)
     return np.setdiff1d(search.get_support(indices=True), cohort.include or []), search.signal_
 
@@ -97,7 +99,11 @@ def measure(method, draw, seeds, new):
 def compare(title, draw, seeds, methods, peer_seeds=0):
     print(f"\n{title}, {seeds} seeds\n{'':14}columns  false (SE)     true  score  CPU s  signal  empty")
     new, results = draw(np.random.default_rng(10**6), n=NEW_ROWS), {}
-    methods = {"default": ours, "fdr=0.1": partial(ours, fdr=RATE), **methods}
+    methods = {
+        "default": ours,
+        "no model": partial(ours, model="auto"),
+        "evidence": partial(ours, strategy="evidence"),
+    } | {"fdr=0.1": partial(ours, fdr=RATE), **methods}
     for name, method in (methods | ({"ipss": peer_ipss} if peer_seeds else {})).items():
         results[name] = rows = measure(method, draw, peer_seeds if name == "ipss" else seeds, new)
         size, false, true, score, seconds, signal, empty = rows.mean(axis=0)

@@ -230,7 +230,7 @@ class Target:
 
     def judged(self, model: Any, X: Any, rows: np.ndarray, weights: np.ndarray, scoring: Any) -> Judged:
         """A fitted model on held-out `rows`, for paired comparisons. `weights` are their `paired_weights`."""
-        expected = self.expectation(model, X, rows, weights)[0]
+        expected = self._as_scored(model, X, rows, weights, scoring)
         truth, guess = (one - weights @ one / len(rows) for one in (self.outcomes_of(rows), expected))
         covariances = (truth * guess) @ (1 / self._variances)
         return Judged(weights * self._paired_losses(rows, expected, scoring), weights * covariances)
@@ -239,6 +239,11 @@ class Target:
         """How much each row counts in `judged`. The mean is 1."""
         weights = self.metric_weights(scoring, weights)
         return weights / weights.mean()
+
+    def _as_scored(
+        self, model: Any, X: Any, rows: np.ndarray, weights: np.ndarray, scoring: Any
+    ) -> np.ndarray:
+        return self.expectation(model, X, rows, weights)[0]
 
     def _paired_losses(self, rows: np.ndarray, expected: np.ndarray, scoring: Any) -> np.ndarray:
         return self.losses(rows, expected, scoring)

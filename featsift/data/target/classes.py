@@ -228,6 +228,14 @@ class ClassTarget(_Labels):
         is_auc = str(scoring).startswith("roc_auc")
         return super().paired_weights("balanced_accuracy" if is_auc else scoring, weights)
 
+    def _as_scored(
+        self, model: Any, X: Any, rows: np.ndarray, weights: np.ndarray, scoring: Any
+    ) -> np.ndarray:
+        """To a metric of probabilities, poor calibration is an error like any other."""
+        if scoring in ("neg_log_loss", "neg_brier_score"):
+            return self._probabilities(model, model.predict_proba(X))
+        return super()._as_scored(model, X, rows, weights, scoring)
+
     def _paired_losses(self, rows: np.ndarray, expected: np.ndarray, scoring: Any) -> np.ndarray:
         """Brier's loss, in which a few confident errors cannot outweigh all else, unless they are the metric."""
         if scoring == "neg_log_loss":

@@ -8,11 +8,16 @@ from scipy.special import ndtr, stdtrit
 
 from featsift.strategies.protocol import TIE
 
+RACED = 32  # the largest size at which entries are compared
 # In standard errors of a paired difference:
 AS_WELL = 0.5  # a size predicts as well as another unless it is behind by more
 CLEARLY = 2.0
-_BEYOND_CHANCE = 3.0  # for the best of many related candidates, in folds that share their training rows
-NEGLIGIBLE = 0.005  # of the loss without features; a smaller gain counts only if it is beyond chance
+_SURELY = 3.0
+# Two rows help to predict each other, which doubles a cross-fit's variance. This is 2.6 times the root of 2: the 5%
+# point of the best of ten independent candidates.
+_BEYOND_CHANCE = 3.7
+_STEEP = 10  # a step gains this many times all that is left to gain, where the true columns end
+NEGLIGIBLE = 0.005  # of the loss without features; a smaller gain counts only if it is sure
 
 
 class Candidate(NamedTuple):
@@ -70,32 +75,39 @@ class Measured:
         means, spreads = _estimates(self.losses - self.losses[other], self.counts)
         loss, start = self.losses[other].sum(), self.losses[self.sizes == 0].sum(axis=1).max(initial=-np.inf)
         scale = max(start - (0 if self.by_row else loss), 0)  # a score has no zero of its own
-        negligible = np.minimum(NEGLIGIBLE * scale / self.counts.sum(), _BEYOND_CHANCE * spreads)
+        negligible = np.minimum(NEGLIGIBLE * scale / self.counts.sum(), _SURELY * spreads)
         return means > np.maximum(errors * spreads, negligible) + TIE * abs(loss) / self.counts.sum()
 
     def as_well(self, other: int) -> np.ndarray:
-        """For each, whether it predicts as well as `other`. An equal score will do, unless its losses deny that."""
-        scores = np.nanmean(self.scores, axis=1)
-        return ~self.behind(other, AS_WELL) | ((scores >= scores[other]) & ~self.behind(other, CLEARLY))
+        """For each, whether it predicts as well as `other`. Just after a steep step, it need only not clearly lose."""
+        totals = self.losses.sum(axis=1)
+        is_steep = -np.diff(totals, prepend=totals[0]) > _STEEP * (totals - totals[other])
+        return ~self.behind(other, AS_WELL) | (is_steep & ~self.behind(other, CLEARLY))
 
     def allowed(self, goal: Goal) -> np.ndarray:
         if goal.size is not None:
             return self.sizes == goal.size
         return (self.sizes >= goal.least) & (self.sizes <= goal.most)
 
-    def contenders(self, goal: Goal) -> list[int]:
-        """The entries whose best is not clearly behind the best of all."""
+    def contenders(self, goal: Goal, errors: float = CLEARLY) -> list[int]:
+        """The entries whose best is not behind the best of all."""
         allowed = self.allowed(goal)
         if not allowed.any():
             return []
-        behind, entries = self.behind(self.best(allowed), CLEARLY), np.unique(self.entries[allowed]).tolist()
+        behind, entries = self.behind(self.best(allowed), errors), np.unique(self.entries[allowed]).tolist()
         return [one for one in entries if not behind[self.best(allowed & (self.entries == one))]]
 
     def winner(self, goal: Goal) -> int | None:
-        """The entry with the fewest units that predict as well as the best of all; of several, the simplest."""
+        """The entry with the fewest units that predict as well as the best of all; of several, the simplest.
+
+        But while the simplest of those within a standard error is at its best on the largest sizes, it may gain more.
+        """
         allowed = self.allowed(goal)
         if not allowed.any():
             return None
+        simplest = self.contenders(goal, 1.0)[0]
+        if 2 * self.sizes[self.best(allowed & (self.entries == simplest))] >= min(RACED, goal.modest):
+            return simplest
         as_well = allowed & ~self.behind(self.best(allowed), AS_WELL)
         return int(self.entries[as_well][self.sizes[as_well].argmin()])
 

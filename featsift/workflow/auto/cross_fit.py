@@ -10,21 +10,20 @@ import numpy as np
 
 from featsift.data.sampling import codes_of
 from featsift.strategies.protocol import Compute
-from featsift.workflow.auto.choice import AS_WELL, CLEARLY, Candidate, Goal, Measured
+from featsift.workflow.auto.choice import AS_WELL, CLEARLY, RACED, Candidate, Goal, Measured
 from featsift.workflow.auto.rules import Entry
 from featsift.workflow.auto.splits import Splits
 from featsift.workflow.auto.tasks import FitPrefixes, Propose
 
 Steps: TypeAlias = Generator[Compute, Any, None]
 
-_RACED = 32  # the largest size at which entries are compared
 _LEAP = 4  # from size to size, where the curve has levelled off
 
 
 def geometric_sizes(largest: int, is_quick: bool) -> list[int]:
     """Two to a doubling. A costly model gets one at first, where its fit costs much the same at any size."""
     powers = np.arange(0, np.log2(largest) - 0.25, 0.5)
-    powers = powers if is_quick else powers[(powers % 1 == 0) | (2**powers > _RACED / 2)]
+    powers = powers if is_quick else powers[(powers % 1 == 0) | (2**powers > RACED / 2)]
     return [*np.unique(np.round(2**powers)).astype(int).tolist(), largest]
 
 
@@ -62,7 +61,7 @@ class CrossFit:
     def fits_left(self) -> int:
         """Roughly."""
         whole = self.goal.all_units
-        wanted = {*self._candidates(0, _LEAP * _RACED), *self._candidates(whole, whole)}
+        wanted = {*self._candidates(0, _LEAP * RACED), *self._candidates(whole, whole)}
         return sum(len(self._folds) - len(self._fits.get(one, ())) for one in wanted)
 
     def _candidates(self, low: int, high: int) -> list[Candidate]:
@@ -87,7 +86,7 @@ class CrossFit:
         """It leaves one entry running, or none if every fit failed."""
         goal = self.goal
         for folds in self._rounds:
-            wanted = self._candidates(0, goal.size or min(_RACED, goal.most))
+            wanted = self._candidates(0, goal.size or min(RACED, goal.most))
             yield from self._fit(
                 [one for one in wanted if not goal.size or one.size in (0, goal.size)], folds
             )
@@ -97,7 +96,7 @@ class CrossFit:
 
     def climb(self) -> Steps:
         """The winner's other sizes: closely while they may still gain, and then in leaps."""
-        (entry,), goal, reached = self.running, self.goal, _RACED
+        (entry,), goal, reached = self.running, self.goal, RACED
         yield from self._fit(self._candidates(0, reached), self._folds)
         while reached < goal.all_units:
             measured = self.measured()
@@ -125,7 +124,7 @@ class CrossFit:
             size = int(measured.sizes[chosen])
             tried = max(one.size for one in self._fits if one.entry == entry and one.size < max(size, 1))
             is_step = goal.tolerance is not None or measured.behind(chosen, CLEARLY)[chosen - 1]
-            if not is_step or size - tried <= max(1, size // _RACED * _LEAP):
+            if not is_step or size - tried <= max(1, size // RACED * _LEAP):
                 return
             yield from self._fit([Candidate(entry, (size + tried) // 2)], self._folds)
 

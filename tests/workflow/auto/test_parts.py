@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse, stats
-from sklearn.linear_model import MultiTaskElasticNet
+from sklearn.linear_model import LogisticRegression, MultiTaskElasticNet
+from sklearn.metrics import get_scorer
 
 from featsift.data.dataset import make_dataset
 from featsift.data.design import normal_scores, standardised
@@ -178,9 +179,10 @@ def test_the_choice_is_the_fewest_that_predict_as_well_and_a_long_list_must_win_
     def chosen(means, goal=goal, noise=1.0):
         return sizes[measured(means, sizes, noise).choose(goal)]
 
-    assert chosen([1, 0.8, 0.506, 0.5, 0.6]) == 2
-    assert chosen([1, 0.8, 0.51, 0.5, 0.6]) == 4
-    assert chosen([1, 0.8, 0.504, 0.5, 0.6], noise=0.2) == 2  # negligible
+    assert chosen([1, 0.55, 0.506, 0.5, 0.6]) == 2
+    assert chosen([1, 0.55, 0.51, 0.5, 0.6]) == 4
+    assert chosen([1, 0.8, 0.51, 0.5, 0.6]) == 2  # after a steep step
+    assert chosen([1, 0.52, 0.504, 0.5, 0.6], noise=0.2) == 2  # negligible
     assert chosen([1, 0.8, 0.504, 0.5, 0.6], noise=0.02) == 4  # but beyond chance
     assert chosen([1, 0.8, 0.6, 0.52, 0.5], goal._replace(modest=4)) == 4
     assert chosen([1, 0.8, 0.6, 0.54, 0.5], goal._replace(modest=4)) == 8
@@ -200,3 +202,13 @@ def test_the_expected_score_takes_back_what_choosing_gained():
     plain, corrected = np.mean(gains, axis=0)
     assert plain > 0.012
     assert abs(corrected) < 0.006
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "neg_brier_score"])
+def test_the_losses_of_a_metric_of_probabilities_are_that_metric(scoring):
+    X = np.random.default_rng(0).normal(size=(300, 4))
+    data = make_dataset(X[:, :3], X[:, 0] + X[:, 3] > 1.5)
+    model = LogisticRegression(class_weight="balanced").fit(data.X, data.y)
+    losses = data.target.judged(model, data.X, np.arange(300), np.ones(300), scoring).losses
+    both_classes = 1 + (scoring == "neg_brier_score")
+    assert losses.mean() == pytest.approx(-both_classes * get_scorer(scoring)(model, data.X, data.y))
