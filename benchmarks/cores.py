@@ -1,4 +1,4 @@
-"""Two workers beside one, on threads: for one costly subset, for an assessment, and for the default.
+"""Two workers beside one, on threads: for one costly subset, and for an assessment.
 
 python -m benchmarks.cores DATA [PART]...
 """
@@ -10,7 +10,7 @@ from joblib import parallel_config
 from sklearn.model_selection import cross_val_score
 
 from benchmarks.common import load, run, seconds
-from benchmarks.tall import lightgbm, tall_set
+from benchmarks.tall import lightgbm
 from featsift import FeatureSearch, assess
 
 PAIRS = 3
@@ -57,12 +57,5 @@ def assessment(folder):
     beside_one("Assessing the default on Arcene", lambda n: assess(FeatureSearch(n_jobs=n), X, y).fold_scores)
 
 
-def default(folder):
-    X, y = tall_set(folder, "nhanes")[:2]
-    for size in (10, None):
-        work = partial(answer, X, y, lightgbm(True), n_features=size, scoring="neg_log_loss")
-        beside_one(f"The default with LightGBM on NHANES, n_features={size}", lambda n: work(n_jobs=n))  # noqa: B023
-
-
 if __name__ == "__main__":
-    run(__doc__, {"subset": subset, "assessment": assessment, "default": default})
+    run(__doc__, {"subset": subset, "assessment": assessment})

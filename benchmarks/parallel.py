@@ -55,7 +55,7 @@ def chain(folder):
         assert again.curve_ == first.curve_
         own = again._result().search_seconds
         print(
-            f"{count} sleeping workers: {taken:.1f} s, {own:.1f} of it the search; the work is {work / own:.1f} times that"
+            f"{count} sleeping workers: {taken:.1f} s, {own:.1f} in the search: {work / own:.1f} times less"
         )
 
 

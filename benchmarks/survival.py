@@ -1,13 +1,12 @@
-"""Survival targets beside scikit-survival: agreement, the speed of forward search, and held-out concordance."""
+"""Survival targets beside scikit-survival: agreement, and the speed of forward search."""
 
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
-from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
+from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.metrics import concordance_index_censored
 from sksurv.util import Surv
 
@@ -61,47 +60,7 @@ def forward(folder, steps=2):
     )
 
 
-def default(X, y, X_test, seed):
-    search = FeatureSearch(n_jobs=1, random_state=seed, refit=True).fit(X, y)
-    return search.predict(X_test), search.get_support().sum()
-
-
-def coxnet(X, y, X_test, seed):
-    """The lasso penalty with the best 5-fold concordance, among those that keep a column."""
-    scaler = StandardScaler().fit(X)
-    X, X_test = scaler.transform(X), scaler.transform(X_test)
-    whole = CoxnetSurvivalAnalysis(l1_ratio=1.0, alpha_min_ratio=0.1, n_alphas=30).fit(X, y)
-    scores = np.zeros(len(whole.alphas_))
-    for train, test in StratifiedKFold(5, shuffle=True, random_state=seed).split(X, y["event"]):
-        model = CoxnetSurvivalAnalysis(l1_ratio=1.0, alphas=whole.alphas_).fit(X[train], y[train])
-        risks = X[test] @ model.coef_
-        scores += [
-            concordance(y[test], risks[:, min(step, risks.shape[1] - 1)]) for step in range(len(scores))
-        ]
-    coef = whole.coef_[:, np.argmax(scores * whole.coef_.any(axis=0))]
-    return X_test @ coef, np.count_nonzero(coef)
-
-
-def held_out(folder, repeats=6):
-    """Each method sees only the training rows of the same outer folds."""
-    for name in COHORTS:
-        X, y = load(folder, name)
-        folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=repeats, random_state=0).split(X, y["event"])
-        trials = []
-        for seed, (train, test) in enumerate(folds):
-            found = [method(X[train], y[train], X[test], seed) for method in (default, coxnet)]
-            trials.append([(concordance(y[test], risks), size) for risks, size in found])
-        scores, sizes = np.transpose(trials)
-        gains = scores[0] - scores[1]
-        print(
-            f"{name}, {len(gains)} folds: concordance {scores[0].mean():.3f} with {sizes[0].mean():.1f} columns; "
-            f"Coxnet: {scores[1].mean():.3f} with {sizes[1].mean():.1f}; "
-            f"difference {gains.mean():+.3f} ± {gains.std(ddof=1) / np.sqrt(len(gains)):.3f}",
-            flush=True,
-        )
-
-
-PARTS = {"agreement": agreement, "forward": forward, "held-out": held_out}
+PARTS = {"agreement": agreement, "forward": forward}
 
 if __name__ == "__main__":
     run(__doc__, PARTS)
