@@ -79,10 +79,14 @@ class Measured:
         return means > np.maximum(errors * spreads, negligible) + TIE * abs(loss) / self.counts.sum()
 
     def as_well(self, other: int) -> np.ndarray:
-        """For each, whether it predicts as well as `other`. Just after a steep step, it need only not clearly lose."""
-        totals = self.losses.sum(axis=1)
+        """For each, whether it predicts as well as `other`, and the next size too, so that no lone lucky one will do.
+
+        Just after a steep step, it need only not clearly lose.
+        """
+        totals, is_near = self.losses.sum(axis=1), ~self.behind(other, AS_WELL)
+        is_near[:other] &= is_near[1 : other + 1].copy()
         is_steep = -np.diff(totals, prepend=totals[0]) > _STEEP * (totals - totals[other])
-        return ~self.behind(other, AS_WELL) | (is_steep & ~self.behind(other, CLEARLY))
+        return is_near | (is_steep & ~self.behind(other, CLEARLY))
 
     def allowed(self, goal: Goal) -> np.ndarray:
         if goal.size is not None:

@@ -181,6 +181,7 @@ def test_the_choice_is_the_fewest_that_predict_as_well_and_a_long_list_must_win_
 
     assert chosen([1, 0.55, 0.506, 0.5, 0.6]) == 2
     assert chosen([1, 0.55, 0.51, 0.5, 0.6]) == 4
+    assert chosen([0.54, 0.505, 0.52, 0.5, 0.6], noise=0.8) == 4  # one lucky size will not do
     assert chosen([1, 0.8, 0.51, 0.5, 0.6]) == 2  # after a steep step
     assert chosen([1, 0.52, 0.504, 0.5, 0.6], noise=0.2) == 2  # negligible
     assert chosen([1, 0.8, 0.504, 0.5, 0.6], noise=0.02) == 4  # but beyond chance
