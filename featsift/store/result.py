@@ -206,6 +206,7 @@ class Result(_Plain):
     curve: list[CurvePoint] | None = None
     expected_score: float | None = None  # the curve's chosen point, corrected for having been chosen
     supported: list[str] | None = None  # the selected features that go with the target by themselves
+    n_units: int = 0  # the most that an answer can have
     unit_sizes: list[int] = []  # with a curve and feature groups: how many of `order` each unit has
 
     @property
@@ -242,11 +243,6 @@ class Result(_Plain):
             front.setdefault(size, Point(size=size, features=features, score=score, fold_scores=[]))
         points = [front[one] for one in sorted(front)]
         return self.but(size=int(size), size_rule="with_size", groups=[], front=points, **outdated)
-
-    @property
-    def n_units(self) -> int:
-        """Of a run with a curve: the most that an answer can have."""
-        return len(self.unit_sizes) or max(point.size for point in self.curve or self.front)
 
     def curve_at(self, size: int) -> float:
         """Between two of the curve's sizes, on the line through them, with sizes on a log scale."""

@@ -38,7 +38,7 @@ from featsift.store.result import HeldOut, Result, Stage
 from featsift.store.run_folder import RESULT, RUN, RunFolder
 from featsift.strategies import STRATEGIES
 from featsift.strategies.space import SearchSpace
-from featsift.workflow.auto.deciding import Asked, decide
+from featsift.workflow.auto.deciding import Asked, Decision, decide
 from featsift.workflow.auto.planner import Auto
 from featsift.workflow.config import SearchConfig, seconds_of
 from featsift.workflow.explanation import (
@@ -118,6 +118,7 @@ class Run(Preparation):
     record: Record
     selection: Selection  # once it has searched
     final_model: FinalModel | None = None
+    _only_selects = True  # of the stages, once they have run
 
     def __init__(
         self,
@@ -399,20 +400,27 @@ class Run(Preparation):
         decision = decide(
             job, asked, self.session(_after(_DECIDING_SHARE, deadline)), partial(self._watch, job)
         )
-        if decision.entry is None:
-            fallback = None if decision.cut_by else STRATEGIES.create("forward")
-            result = self._by_strategy(job, SearchSettings(fallback), deadline)
-            return result.but(strategy="forward") if fallback else result
-        journal = JOURNAL
-        if name := decision.entry.model:
+        if decision.entry is None and decision.cut_by:
+            return self._drive(job, SearchSettings(None), deadline)
+        if decision.entry is not None:
+            with suppress(InputError):  # the model refuses the answer
+                return self._score_decision(decision, job, tolerance != config.tolerance, deadline)
+        result = self._by_strategy(job, SearchSettings(STRATEGIES.create("forward")), deadline)
+        note = "The model failed on the columns that were proposed, so a forward search took over."
+        return result.but(strategy="forward", notes=[note, *result.notes])
+
+    def _score_decision(
+        self, decision: Decision, job: Job, tolerates: bool, deadline: float | None
+    ) -> Result:
+        """If it `tolerates`, the search's own scores judge the tolerance."""
+        journal, space = JOURNAL, job.space
+        if name := decision.entry and decision.entry.model:
             self._adopt_model(name, n_columns := len(space.columns(decision.order[: decision.size])))
             validation = replace(job.validation, estimator=self.validation.estimator)
             job = self._job(job.data, space, validation, job.matrix)
             journal = f"journal-{name}-{n_columns}.bin"
-        settings = SearchSettings(
-            Auto(verdict=decision.verdict(job, tolerance != config.tolerance)), journal=journal
-        )
-        drive = self._drive if tolerance == config.tolerance else self._by_strategy
+        settings = SearchSettings(Auto(verdict=decision.verdict(job, tolerates)), journal=journal)
+        drive = self._by_strategy if tolerates else self._drive
         return decision.applied_to(drive(job, settings, deadline), space)
 
     def _check_the_model(self, job: Job, deadline: float | None) -> list[str]:

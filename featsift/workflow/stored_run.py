@@ -60,6 +60,8 @@ def _got_less_far(now: Result, earlier: Result) -> bool:
     again = [bool(one.surrogate and one.surrogate.searched_again) for one in (now, earlier)]
     if again[0] != again[1]:  # the model's own search follows the surrogate's, and counts anew
         return again[1]
+    if (now.proposer or earlier.proposer) and (now.stop_reason in WHOLE) != (earlier.stop_reason in WHOLE):
+        return earlier.stop_reason in WHOLE  # the default's work is not in its count of evaluations
     if now.stop_reason in WHOLE:  # an earlier budget may have taken it past its own end
         return earlier.stop_reason not in WHOLE and now.evaluations < earlier.evaluations
     if now.evaluations != earlier.evaluations:

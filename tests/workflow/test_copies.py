@@ -94,7 +94,7 @@ def test_shuffled_labels_stay_the_same_among_copies():
 
 def test_an_oversampled_class_scores_about_chance_on_noise():
     X, y = NOISE[OVERSAMPLED], RARE[OVERSAMPLED]
-    search = FeatureSearch("knn", n_features=3, cv=3, n_jobs=1)
+    search = FeatureSearch("knn", n_features=4, cv=3, n_jobs=1)
     assert assess(search, X, y, cv=3).score < 0.65
     with pytest.warns(UserWarning, match="held-out score will be too good"):
         assert assess(search, X, y, cv=KFold(3, shuffle=True, random_state=0)).score > 0.75

@@ -33,13 +33,8 @@ class CrossFit:
     def __init__(
         self, entries: list[Entry], batched: list[bool], splits: Splits, goal: Goal, by_row: bool
     ) -> None:
-        self.entries, self.goal, self._batched, self._splits, self._by_row = (
-            entries,
-            goal,
-            batched,
-            splits,
-            by_row,
-        )
+        self.entries, self.goal = entries, goal
+        self._batched, self._splits, self._by_row = batched, splits, by_row
         self._orders: dict[tuple[str, int], np.ndarray] = {}
         self._fits: dict[Candidate, dict[int, tuple[np.ndarray, np.ndarray]]] = {}
         self._folds = range(len(splits.folds))

@@ -29,9 +29,8 @@ from featsift.workflow.auto.tasks import FitPrefixes, Propose, SingleTests, how_
 
 LEVEL = 0.05  # the chance that any column without an effect is marked as having evidence of its own
 _SURE = 0.01  # with such a column, there is signal without a cross-fit
-_MANY_WORKERS = (
-    8  # more than the folds, so that some would idle: they may begin what is not yet sure to be needed
-)
+# With so many, some would idle, so they may begin what is not yet sure to be needed.
+_MANY_WORKERS = 8
 _MOST_TESTED = 1000
 _EVERY_SIZE, _GROWTH = 20, 1.2  # of the front
 _BATCHED_ROWS = 2000  # up to here, a compiled model's fit takes less time than a task of its own would
@@ -70,14 +69,14 @@ class Decision:
 
     def applied_to(self, result: Result, space: SearchSpace) -> Result:
         sizes = [*space.forced.sizes.tolist(), *space.units.sizes[self.order].tolist()]
+        is_interrupted = result.stop_reason == "interrupted"
         return result.but(
             **self.facts,
             proposer=self.entry and self.entry.proposer,
+            n_units=len(sizes),
             unit_sizes=sizes if max(sizes) > 1 and "curve" in self.facts else [],
             notes=[*self.notes, *result.notes],
-            stop_reason=result.stop_reason
-            if result.stop_reason == "interrupted"
-            else self.cut_by or result.stop_reason,
+            stop_reason=result.stop_reason if is_interrupted else self.cut_by or result.stop_reason,
             search_seconds=self.seconds + result.search_seconds,
             history=[(self.seconds + at, *rest) for at, *rest in result.history],
         )

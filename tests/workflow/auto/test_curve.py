@@ -17,6 +17,7 @@ from featsift.engine.outcome import Progress
 from featsift.report.terminal import summary
 from featsift.report.words import gain_or_loss
 from featsift.workflow.auto import tasks
+from featsift.workflow.stored_run import _got_less_far
 from tests.cli.commands import as_json, output
 
 WEIGHTS = 0.75 ** np.arange(30)
@@ -199,6 +200,29 @@ def test_a_run_that_is_cut_short_claims_nothing_and_resumes_to_the_whole_answer(
     assert search.curve_ == fitted().curve_ == load_run(tmp_path).curve_
     monkeypatch.setattr(tasks.FitPrefixes, "run", None)  # all is in the journal
     assert search.fit(X, y).curve_ == fitted().curve_
+
+
+def test_the_whole_answer_replaces_one_that_was_cut_short_however_many_subsets_that_scored():
+    whole = fitted()._result().but(evaluations=1)
+    cut = whole.but(evaluations=20, stop_reason="max_time", curve=None)
+    assert _got_less_far(cut, whole)
+    assert not _got_less_far(whole, cut)
+
+
+class Picky(ExtraTreesRegressor):
+    def fit(self, X, y):
+        if "c0" in X and "c1" in X:
+            raise ValueError("Not these two together.")
+        return super().fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_model_that_refuses_what_is_proposed_still_gets_an_answer(monkeypatch):
+    monkeypatch.setattr("featsift.workflow.run.model_check", lambda _: None)
+    X, y = table()
+    search = FeatureSearch(Picky(3), n_features=2, cv=2).fit(X.iloc[:, :4], y)
+    assert search.get_feature_names_out().tolist() == ["c0", "c2"]
+    assert "forward search took over" in search._result().notes[0]
 
 
 def test_the_command_leads_with_the_curve_and_applies_any_size(tmp_path, monkeypatch):

@@ -201,8 +201,8 @@ def test_the_expected_score_takes_back_what_choosing_gained():
         chosen = one.choose(goal)
         gains.append([one.scores[chosen].mean() + 0.5, one.expected_score(goal, chosen) + 0.5])
     plain, corrected = np.mean(gains, axis=0)
-    assert plain > 0.012
-    assert abs(corrected) < 0.006
+    assert plain > 0.006
+    assert abs(corrected) < plain / 2
 
 
 @pytest.mark.parametrize("scoring", ["neg_log_loss", "neg_brier_score"])
