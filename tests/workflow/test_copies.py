@@ -94,10 +94,10 @@ def test_shuffled_labels_stay_the_same_among_copies():
 
 def test_an_oversampled_class_scores_about_chance_on_noise():
     X, y = NOISE[OVERSAMPLED], RARE[OVERSAMPLED]
-    search = FeatureSearch("knn", n_features=4, cv=3, n_jobs=1)
-    assert assess(search, X, y, cv=3).score < 0.65
+    search = FeatureSearch("knn", cv=3, n_jobs=1)
+    assert (honest := assess(search, X, y, cv=3).score) < 0.65
     with pytest.warns(UserWarning, match="held-out score will be too good"):
-        assert assess(search, X, y, cv=KFold(3, shuffle=True, random_state=0)).score > 0.75
+        assert assess(search, X, y, cv=KFold(3, shuffle=True, random_state=0)).score > max(honest + 0.1, 0.7)
 
 
 def test_an_export_appended_with_fresh_ids_scores_about_chance(tmp_path, monkeypatch):

@@ -144,9 +144,7 @@ class Measured:
         whole = own & (self.sizes == goal.all_units)
         if not whole.any():
             return whole
-        lost = np.nan_to_num(self.scores[whole] - self.scores)
-        means, errors = _estimates(lost, np.ones(lost.shape[1]))
-        return means + AS_WELL * errors <= (goal.tolerance or 0.0) + 1e-12
+        return np.nanmean(self.scores[whole] - self.scores, axis=1) <= (goal.tolerance or 0.0) + TIE
 
     def expected_score(self, goal: Goal, chosen: int) -> float:
         """The choice is made again without each part's rows, and scored on that part. Choosing flatters no other."""

@@ -77,15 +77,13 @@ class CrossFit:
         first = self._splits.n_first if all(self._batched) else 1
         return [self._folds[:first]] * (len(self.entries) > 1 and first < len(self._folds)) + [self._folds]
 
-    def race(self, eager: bool = False) -> Steps:
-        """It leaves one entry running, or none if every fit failed. If `eager`, a lone entry's next sizes begin too."""
+    def race(self) -> Steps:
+        """It leaves one entry running, or none if every fit failed."""
         goal = self.goal
-        is_lone = eager and len(self.entries) == 1 and not self._batched[0]
-        ahead = self._candidates(RACED + 1, min(2 * _LEAP * RACED, goal.modest)) if is_lone else []
         for folds in self._rounds:
             wanted = self._candidates(0, goal.size or min(RACED, goal.most))
             yield from self._fit(
-                [one for one in wanted if not goal.size or one.size in (0, goal.size)], folds, ahead
+                [one for one in wanted if not goal.size or one.size in (0, goal.size)], folds
             )
             measured = self.measured(folds)
             self.running = measured.contenders(goal)
@@ -131,13 +129,12 @@ class CrossFit:
             Propose(name, fold) for name in proposers for fold in folds if (name, fold) not in self._orders
         ]
 
-    def _fit(self, candidates: list[Candidate], folds: range, ahead: Sequence[Candidate] = ()) -> Steps:
+    def _fit(self, candidates: list[Candidate], folds: range) -> Steps:
         if proposals := self._proposals(folds):
             for proposal, (order, _) in zip(proposals, (yield Compute(proposals)), strict=True):
                 self._orders[proposal.proposer, proposal.fold or 0] = order
         items = list(self._items(candidates, folds))
-        later = [item for item, _ in self._items(ahead, folds)]
-        results = (yield Compute([item for item, _ in items], later)) if items else []
+        results = (yield Compute([item for item, _ in items])) if items else []
         for (item, entry), (scores, judged, error) in zip(items, results, strict=True):
             self.error = str(error) or self.error
             for place, size in enumerate(item.sizes):

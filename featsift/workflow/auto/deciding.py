@@ -29,8 +29,6 @@ from featsift.workflow.auto.tasks import FitPrefixes, Propose, SingleTests, how_
 
 LEVEL = 0.05  # the chance that any column without an effect is marked as having evidence of its own
 _SURE = 0.01  # with such a column, there is signal without a cross-fit
-# With so many, some would idle, so they may begin what is not yet sure to be needed.
-_MANY_WORKERS = 8
 _MOST_TESTED = 1000
 _EVERY_SIZE, _GROWTH = 20, 1.2  # of the front
 _BATCHED_ROWS = 2000  # up to here, a compiled model's fit takes less time than a task of its own would
@@ -98,10 +96,7 @@ def decide(job: Job, asked: Asked, session: Session, watch: Callable[[Progress],
         return session.budget.over() is not None
 
     decision = default.decision
-    with (
-        session.journal(JOURNAL) as journal,
-        closing(default.steps(lambda: session.backend.pool.size)) as steps,
-    ):
+    with session.journal(JOURNAL) as journal, closing(default.steps()) as steps:
         dispatcher = Dispatcher(default.job, session.backend, journal, should_stop)
         while request := next_request(steps, reply):
             phase = "Proposing" if isinstance(request.items[0], Propose) else "Cross-fitting"
@@ -147,11 +142,11 @@ class Default:
         self._asked, self._is_timed, self._splits = asked, is_timed, splits
         self._proposed: dict[str, tuple[np.ndarray, int]] = {}
 
-    def steps(self, n_workers: Callable[[], int]) -> Steps:
+    def steps(self) -> Steps:
         cross_fit, decision = self.cross_fit, self.decision
         yield from self._propose()
         if self.cross_fits:
-            yield from cross_fit.race(n_workers() >= _MANY_WORKERS and not self._is_timed)
+            yield from cross_fit.race()
             if not cross_fit.running:
                 decision.entry = None
                 return
