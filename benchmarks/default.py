@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.metrics import get_scorer, roc_auc_score
+from sklearn.metrics import get_scorer, log_loss, roc_auc_score
 from sklearn.model_selection import KFold, StratifiedGroupKFold, StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 
@@ -115,12 +115,17 @@ def survival(folder):
         print(f"{name}:", text.format(*np.mean(found, axis=0)), flush=True)
 
 
+def thinned(y):
+    """Which rows to keep for 1% of positives."""
+    return (y == 0) | (np.random.default_rng(0).random(len(y)) < (y == 0).sum() / 99 / y.sum())
+
+
 def tall_set(folder, name):
     if name != "flights 1%":
         return tall.tall_set(folder, name)
     X, y, X_test, y_test = tall.tall_set(folder, "flights")
     X, y = pd.concat([X, X_test]), np.append(y, y_test)
-    kept = (y == 0) | (np.random.default_rng(0).random(len(y)) < (y == 0).sum() / 99 / y.sum())
+    kept = thinned(y)
     return X[kept][:20_000], y[kept][:20_000], X[kept][20_000:], y[kept][20_000:]
 
 
@@ -164,6 +169,28 @@ def tall_tables(folder, names=TALL):
     share = np.exp(np.log(table["columns"] / table["RFECV's"]).mean())
     table.loc["mean"] = table.mean()
     print(table.round(2).to_string(), f"Columns, RFECV = 1: {share:.2f} (geometric mean)", sep="\n")
+
+
+def rare(folder):
+    """Positives thinned to 1% for training. All other rows test, weighted to 1%, so a few do not decide."""
+    tall.warm_up()
+    model = tall.lightgbm(True)
+    for name in among(["flights", "nhanes", "blogfeedback"]):
+        X, y, X_test, y_test = tall.tall_set(folder, name)
+        X, y = pd.concat([X, X_test]), np.append(y, y_test) > np.median(np.append(y, y_test))
+        kept = np.flatnonzero(thinned(y))
+        train = kept[: min(20_000, 2 * len(kept) // 3)]
+        test = np.setdiff1d(np.arange(len(y)), train)
+        weights = np.where(y[test], (~y[test]).sum() / 99 / y[test].sum(), 1)
+        loss, given = partial(log_loss, y[test], sample_weight=weights), (X.iloc[train], y[train])
+        for label, columns in (
+            ("all", np.arange(X.shape[1])),
+            ("RFECV", rfecv(model, "neg_log_loss", *given)),
+            ("featsift", tall.selected(model, *given, scoring="neg_log_loss")),
+        ):
+            chances = clone(model).fit(X.iloc[train, columns], y[train]).predict_proba(X.iloc[test, columns])
+            skill = 100 * (1 - loss(chances) / loss(np.full(len(test), y[train].mean())))
+            print(f"{name}, {label}: {skill:.1f} with {len(columns)} columns", flush=True)
 
 
 def tolerance(folder):
@@ -268,6 +295,7 @@ if __name__ == "__main__":
             "survival": survival,
             "tall": tall_tables,
             "other-tall": partial(tall_tables, names=OTHER_TALL),
+            "rare": rare,
             "tolerance": tolerance,
             "shapes": shapes,
             "other-shapes": partial(shapes, names=("chessboard", "stripes", "ball", "ripple")),

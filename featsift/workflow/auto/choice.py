@@ -10,7 +10,7 @@ from featsift.strategies.protocol import TIE
 
 RACED = 32  # the largest size at which entries are compared
 # In standard errors of a paired difference:
-AS_WELL = 0.5  # a size predicts as well as another unless it is behind by more
+NEARLY = 0.5  # so close, another proposer or a larger size is not worth more fits
 CLEARLY = 2.0
 _SURELY = 3.0
 # Two rows help to predict each other, which doubles a cross-fit's variance. This is 2.6 times the root of 2: the 5%
@@ -81,9 +81,10 @@ class Measured:
     def as_well(self, other: int) -> np.ndarray:
         """For each, whether it predicts as well as `other`, and the next size too, so that no lone lucky one will do.
 
-        Just after a steep step, it need only not clearly lose.
+        A wide error is no excuse for a loss, or rare classes would get too few. But just after a steep step, it need
+        only not clearly lose.
         """
-        totals, is_near = self.losses.sum(axis=1), ~self.behind(other, AS_WELL)
+        totals, is_near = self.losses.sum(axis=1), ~self.behind(other, 0.0)
         is_near[:other] &= is_near[1 : other + 1].copy()
         is_steep = -np.diff(totals, prepend=totals[0]) > _STEEP * (totals - totals[other])
         return is_near | (is_steep & ~self.behind(other, CLEARLY))
@@ -112,7 +113,7 @@ class Measured:
         simplest = self.contenders(goal, 1.0)[0]
         if 2 * self.sizes[self.best(allowed & (self.entries == simplest))] >= min(RACED, goal.modest):
             return simplest
-        as_well = allowed & ~self.behind(self.best(allowed), AS_WELL)
+        as_well = allowed & ~self.behind(self.best(allowed), NEARLY)
         return int(self.entries[as_well][self.sizes[as_well].argmin()])
 
     def has_signal(self, goal: Goal) -> bool | None:

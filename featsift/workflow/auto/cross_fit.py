@@ -10,7 +10,7 @@ import numpy as np
 
 from featsift.data.sampling import codes_of
 from featsift.strategies.protocol import Compute
-from featsift.workflow.auto.choice import AS_WELL, CLEARLY, RACED, Candidate, Goal, Measured
+from featsift.workflow.auto.choice import CLEARLY, NEARLY, RACED, Candidate, Goal, Measured
 from featsift.workflow.auto.rules import Entry
 from featsift.workflow.auto.splits import Splits
 from featsift.workflow.auto.tasks import FitPrefixes, Propose
@@ -97,7 +97,7 @@ class CrossFit:
             measured = self.measured()
             own = measured.entries == entry
             is_level = (
-                measured.sizes[own & ~measured.behind(measured.best(own), AS_WELL)].min() * _LEAP <= reached
+                measured.sizes[own & ~measured.behind(measured.best(own), NEARLY)].min() * _LEAP <= reached
             )
             last = goal.all_units if is_level or reached >= goal.modest else 2 * _LEAP * reached
             close = reached if is_level and goal.tolerance is None else min(last, goal.modest)

@@ -179,7 +179,8 @@ def test_the_choice_is_the_fewest_that_predict_as_well_and_a_long_list_must_win_
     def chosen(means, goal=goal, noise=1.0):
         return sizes[measured(means, sizes, noise).choose(goal)]
 
-    assert chosen([1, 0.55, 0.506, 0.5, 0.6]) == 2
+    assert chosen([1, 0.55, 0.504, 0.5, 0.6]) == 2
+    assert chosen([1, 0.55, 0.51, 0.5, 0.6], noise=2.0) == 4  # a wide error does not excuse a loss
     assert chosen([1, 0.55, 0.51, 0.5, 0.6]) == 4
     assert chosen([0.54, 0.505, 0.52, 0.5, 0.6], noise=0.8) == 4  # one lucky size will not do
     assert chosen([1, 0.8, 0.51, 0.5, 0.6]) == 2  # after a steep step
