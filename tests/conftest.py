@@ -49,7 +49,7 @@ SLOW = (
     # These are the longest of the rest.
     "released/",
     "api/test_assess.py::test_noise_is_assessed",
-    "api/test_planner.py",
+    "workflow/auto/test_answers.py",
     "api/test_reducer.py::test_scikit_learn_checks",
     "api/test_search_answers.py",
     "api/test_search_as_estimator.py::test_scikit_learn_checks",

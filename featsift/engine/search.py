@@ -40,7 +40,8 @@ _MOST_HISTORY = 200  # past this many points, a new size no longer adds one
 _LAST_STEP_SHARE = 0.15
 _LAST_STEP_SECONDS = 5.0
 _OVERRUN_SHARE = 0.08  # of a time limit, for the last step if there is no answer without it
-_ROUGH = Effort(n_folds=1, n_rows=2000)
+_ROUGH_ROWS = 2000
+_ROUGH = Effort(n_folds=1, n_rows=_ROUGH_ROWS)
 # Past the time limit, how long to wait for a first score, without which there is no answer at all.
 _OVERTIME_SECONDS = 60.0
 
@@ -287,7 +288,8 @@ class Driver:
     def _score_roughly_if_late(self, units: np.ndarray) -> None:
         """In case the real score comes too late."""
         is_quick = self._is_compiled or self._problem.steered
-        if self._budget.over(early=2 * self._reserve) and not (is_quick or self._has_answer()):
+        is_tall = self._problem.timed and self._problem.n_rows > _ROUGH_ROWS  # any real score may come late
+        if (is_tall or self._budget.over(early=2 * self._reserve)) and not (is_quick or self._has_answer()):
             self._rough = self._evaluator.score_aside(units, _ROUGH)
 
     def _rough_in_time(self) -> Best | None:

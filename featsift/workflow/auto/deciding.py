@@ -30,6 +30,8 @@ from featsift.workflow.auto.tasks import FitPrefixes, Propose, SingleTests, how_
 LEVEL = 0.05  # the chance that any column without an effect is marked as having evidence of its own
 _SURE = 0.01  # with such a column, there is signal without a cross-fit
 _MOST_TESTED = 1000
+_GRACE = 0.25  # of its time, which a first proposal may take from the scoring that follows
+_FIRST_ROWS = 2000  # under a time limit, a sample gives the first answer
 _EVERY_SIZE, _GROWTH = 20, 1.2  # of the front
 _BATCHED_ROWS = 2000  # up to here, a compiled model's fit takes less time than a task of its own would
 
@@ -83,6 +85,7 @@ class Decision:
 def decide(job: Job, asked: Asked, session: Session, watch: Callable[[Progress], None]) -> Decision:
     default, started = Default(job, asked, is_timed=session.budget.deadline is not None), time.perf_counter()
     done, weights, reply = 0, np.zeros(0), None
+    grace = session.budget.seconds_left() * _GRACE if session.budget.deadline else 0.0
 
     def should_stop(finished: int) -> bool:
         now = done + int(finished * weights.sum() / max(len(weights), 1))
@@ -93,7 +96,7 @@ def decide(job: Job, asked: Asked, session: Session, watch: Callable[[Progress],
                 now, total, None, False, lambda: job.space.columns(best), session.backend.pool.size, phase
             )
         )
-        return session.budget.over() is not None
+        return session.budget.over(early=0 if decision.entry else -grace) is not None
 
     decision = default.decision
     with session.journal(JOURNAL) as journal, closing(default.steps()) as steps:
@@ -140,7 +143,7 @@ class Default:
         self.cross_fit, self.decision = CrossFit(entries, batched, splits, goal, by_row), Decision()
         self.cross_fits = space.target is None or len(entries) > 1
         self._asked, self._is_timed, self._splits = asked, is_timed, splits
-        self._proposed: dict[str, tuple[np.ndarray, int]] = {}
+        self._proposed: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
     def steps(self) -> Steps:
         cross_fit, decision = self.cross_fit, self.decision
@@ -171,21 +174,26 @@ class Default:
 
     def _propose(self) -> Steps:
         """On all rows. Until the entries are measured, the most flexible gives the answer."""
-        cross_fit, decision, space = self.cross_fit, self.decision, self.job.space
+        cross_fit, flexible = self.cross_fit, self.cross_fit.entries[-1]
         ahead: list[Any] = [Propose(one.proposer, None) for one in cross_fit.entries]
         if self.cross_fits and not self._is_timed:
             ahead += [*cross_fit.widest_fits(), *cross_fit.first_proposals()]
+        if glances := self._is_timed and self.job.data.n_rows > 2 * _FIRST_ROWS:
+            (found,) = yield Compute([Propose(flexible.proposer, None, _FIRST_ROWS)])
+            self._take(flexible, *found)
         for entry in cross_fit.entries:
             if entry.proposer not in self._proposed:
                 ahead = [one for one in ahead if one.key() != Propose(entry.proposer, None).key()]
-                ((order, (size, affordable)),) = yield Compute([Propose(entry.proposer, None)], ahead)
-                cross_fit.limit(int(affordable))
-                self._proposed[entry.proposer] = (
-                    order,
-                    int(np.clip(size, space.min_size, cross_fit.goal.most)),
-                )
-            decision.entry, (decision.order, size) = entry, self._proposed[entry.proposer]
-            decision.size = space.target or size
+                (self._proposed[entry.proposer],) = yield Compute([Propose(entry.proposer, None)], ahead)
+                cross_fit.limit(int(self._proposed[entry.proposer][1][1]))
+            if entry == flexible or not glances:
+                self._take(entry, *self._proposed[entry.proposer])
+
+    def _take(self, entry: Entry, order: np.ndarray, sizes: np.ndarray) -> None:
+        """`sizes` are the proposer's own, and the most that can be afforded."""
+        decision, space = self.decision, self.job.space
+        size = int(np.clip(sizes[0], space.min_size, min(self.cross_fit.goal.most, sizes[1])))
+        decision.entry, decision.order, decision.size = entry, order, space.target or size
 
     def _choose(self) -> tuple[Measured, int]:
         cross_fit, decision = self.cross_fit, self.decision

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier, is_regressor
 
 from featsift.data.dataset import Dataset
 from featsift.data.design import normal_scores
+from featsift.data.sampling import even_sample
 from featsift.errors import one_line
 from featsift.models.cross_validation import CrossValidation
 from featsift.rankers.blocks import workers
@@ -39,13 +40,16 @@ class Propose(WorkItem):
 
     proposer: str
     fold: int | None  # None for all rows
+    most_rows: int | None = None
 
     def key(self) -> str:
-        return f"propose {self.proposer} {self.fold}"
+        return f"propose {self.proposer} {self.fold} {self.most_rows}"
 
     def run(self, context: WorkContext) -> tuple[np.ndarray, np.ndarray]:
         data, space, validation = context.data, context.space, context.validation
         rows = np.arange(data.n_rows) if self.fold is None else np.unique(validation.folds[self.fold][0])
+        if self.most_rows:
+            rows = np.sort(even_sample(data, self.most_rows, validation.seed))
         order, size = rows[:0], 1
         if space.n_units > 1 and data.target.rows(rows[data.weights_or_ones[rows] > 0]).varies:
             with workers(context.threads, validation.seed) as threads:

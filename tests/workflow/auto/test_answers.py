@@ -1,13 +1,16 @@
 """What the default finds, where the truth is planted."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from lightgbm import LGBMClassifier
 from scipy import sparse
 from sklearn.svm import SVC
 
 from benchmarks.default import shape
 from featsift import FeatureSearch, Ranker
 from featsift.data.target import survival_values
+from featsift.workflow.auto.tasks import Propose
 
 
 def chosen(search, X, y, **per_row):
@@ -84,6 +87,31 @@ def test_the_answer_does_not_depend_on_budget_workers_kernels_or_racing():
 def test_it_finds_shapes_that_no_product_shows(name):
     X, y, true = shape(name, 40, 1, n_rows=450)
     assert chosen(FeatureSearch(), X, y) == true.tolist()
+
+
+def test_a_size_is_not_filled_up_with_categories_that_the_model_overfits():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(3000, 12))).add_prefix("x")
+    y = X["x0"] + X["x1"] + rng.logistic(size=3000) > 0
+    X = X.assign(**{f"c{one}": pd.Categorical(rng.integers(150, size=3000)) for one in range(6)})
+    assert max(chosen(FeatureSearch(LGBMClassifier(n_estimators=20, verbose=-1), n_features=8), X, y)) < 12
+
+
+def test_under_a_time_limit_a_sample_gives_the_first_answer(monkeypatch):
+    X, ended, real = noise(7000, 12), [], Propose.run
+
+    def run(item, context):
+        ended.append(item.most_rows is None)  # the time is up once a proposer has all rows
+        return real(item, context)
+
+    monkeypatch.setattr(Propose, "run", run)
+    monkeypatch.setattr(
+        "featsift.engine.budget.Budget.over",
+        lambda _, early=0, **__: "max_time" if any(ended) and early >= 0 else None,
+    )
+    search = FeatureSearch(max_time=600, n_jobs=1)
+    assert chosen(search, X, X[:, 0] + 2 * X[:, 5] * X[:, 9] > 0) == [0, 5, 9]
+    assert search.stop_reason_ == "max_time"
 
 
 def test_a_linear_trend_does_not_hide_an_interaction():

@@ -35,10 +35,11 @@ def trees(training: Training) -> Proposal:
     search = _Search(training)
     by_gain, sets = search.by_gain(), search.sets()
     added, together = search.forward(by_gain, sets)
+    harmful = search.harmful(added, by_gain[~np.isin(by_gain, added)][:_MOST_ADDED])
+    by_gain = joined(by_gain[~np.isin(by_gain, harmful)], by_gain)
     pool = joined(added, by_gain)[: max(len(added), _SPARE) + _SPARE]
-    order, size, harmful = search.backward(pool, together, len(added))
-    order = joined(order, by_gain)
-    return Proposal(joined(order[~np.isin(order, harmful)], order), size)
+    order, size = search.backward(pool, together, len(added))
+    return Proposal(joined(order[:size], *sets, order, by_gain), size)
 
 
 class _Search:
@@ -130,20 +131,13 @@ class _Search:
                 misses, failed = misses + 1, np.append(failed, singles)
         return chosen, together
 
-    def backward(
-        self, pool: np.ndarray, together: np.ndarray, n_added: int
-    ) -> tuple[np.ndarray, int, list[int]]:
-        """The pool's order, the fewest that do about as well as the best, and those that clearly do harm.
+    def backward(self, pool: np.ndarray, together: np.ndarray, n_added: int) -> tuple[np.ndarray, int]:
+        """The pool's order, and the fewest that do about as well as the best.
 
         A unit's worth seldom falls as others go, so only the least are measured again. Sets stay while the pool is
         crowded, since trees then fail to find them.
         """
-        space, worth, gone, harmful = (
-            self._space,
-            np.full(self._space.n_units, -np.inf),
-            list[int](),
-            list[int](),
-        )
+        space, worth, gone = self._space, np.full(self._space.n_units, -np.inf), list[int]()
         path = [self._scores(Batch.of([np.sort(pool)]))[0]]
         while len(pool) > 1:
             free = pool[~np.isin(pool, together)] if len(pool) > n_added else pool
@@ -155,7 +149,6 @@ class _Search:
             if space.costs is not None and space.costs[pool].sum() > space.spendable:
                 worth[tried] = np.maximum(worth[tried], 1e-6) / np.maximum(space.costs[tried], 1e-300)
             least = len(tried) - 1 - int(worth[tried][::-1].argmin())  # of copies, the later goes
-            harmful += [tried[least]] * bool(losses[least].mean() < -_FOLDS * standard_error(losses[least]))
             gone.append(tried[least])
             pool = pool[pool != tried[least]]
             path.append(path[-1] - losses[least])
@@ -163,8 +156,11 @@ class _Search:
         size = 1 + next(
             place for place, one in enumerate(shortfalls) if one.mean() <= 2 * standard_error(one)
         )
-        return (
-            joined(pool, gone[::-1]),
-            size,
-            [unit for unit in harmful if unit not in gone[len(gone) + 1 - size :]],
-        )
+        return joined(pool, gone[::-1]), size
+
+    def harmful(self, kept: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """The categories that trees overfit. Each is tried alone beside `kept`, since one would mask another."""
+        categorical = Encoding(self._data.X).categorical.astype(int)
+        tried = others[self._space.units.sums(categorical)[others] > 0]
+        scores = self._scores(Batch.of([kept, *(np.append(kept, one) for one in tried)]))
+        return tried[(scores[0] - scores[1:]).mean(axis=1) > 0]
