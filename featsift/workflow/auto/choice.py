@@ -86,6 +86,8 @@ class Measured:
         """
         totals, is_near = self.losses.sum(axis=1), ~self.behind(other, 0.0)
         is_near[:other] &= is_near[1 : other + 1].copy()
+        if self.by_row:  # a small rest may still be a large share of the loss that is left
+            totals = np.log(np.maximum(totals, TIE))
         is_steep = -np.diff(totals, prepend=totals[0]) > _STEEP * (totals - totals[other])
         return is_near | (is_steep & ~self.behind(other, CLEARLY))
 
