@@ -1,3 +1,4 @@
+import gc
 import time
 from pathlib import Path
 
@@ -10,6 +11,7 @@ settings.register_profile(
     "quick", max_examples=25, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+gc.set_threshold(100_000, 20, 20)  # with so many modules loaded, the usual rate costs 4% of the time
 
 # `make test` hands whole files to its workers in this order, and then the rest. The first compile different
 # kernels, so that none is compiled twice at once. The others are long, and would leave a core idle at the end.
