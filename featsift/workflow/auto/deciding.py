@@ -143,7 +143,7 @@ class Default:
         self.cross_fit, self.decision = CrossFit(entries, batched, splits, goal, by_row), Decision()
         self.cross_fits = space.target is None or len(entries) > 1
         self._asked, self._is_timed, self._splits = asked, is_timed, splits
-        self._proposed: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        self._proposed: dict[str, tuple[np.ndarray, int, int]] = {}
 
     def steps(self) -> Steps:
         cross_fit, decision = self.cross_fit, self.decision
@@ -179,20 +179,20 @@ class Default:
         if self.cross_fits and not self._is_timed:
             ahead += [*cross_fit.widest_fits(), *cross_fit.first_proposals()]
         if glances := self._is_timed and self.job.data.n_rows > 2 * _FIRST_ROWS:
-            (found,) = yield Compute([Propose(flexible.proposer, None, _FIRST_ROWS)])
-            self._take(flexible, *found)
+            ((order, sizes),) = yield Compute([Propose(flexible.proposer, None, _FIRST_ROWS)])
+            self._take(flexible, order, *sizes)
         for entry in cross_fit.entries:
             if entry.proposer not in self._proposed:
                 ahead = [one for one in ahead if one.key() != Propose(entry.proposer, None).key()]
-                (self._proposed[entry.proposer],) = yield Compute([Propose(entry.proposer, None)], ahead)
-                cross_fit.limit(int(self._proposed[entry.proposer][1][1]))
+                ((order, (size, affordable)),) = yield Compute([Propose(entry.proposer, None)], ahead)
+                self._proposed[entry.proposer] = order, size, affordable
+                cross_fit.limit(int(affordable))
             if entry == flexible or not glances:
                 self._take(entry, *self._proposed[entry.proposer])
 
-    def _take(self, entry: Entry, order: np.ndarray, sizes: np.ndarray) -> None:
-        """`sizes` are the proposer's own, and the most that can be afforded."""
+    def _take(self, entry: Entry, order: np.ndarray, size: int, affordable: int) -> None:
         decision, space = self.decision, self.job.space
-        size = int(np.clip(sizes[0], space.min_size, min(self.cross_fit.goal.most, sizes[1])))
+        size = int(np.clip(size, space.min_size, min(self.cross_fit.goal.most, affordable)))
         decision.entry, decision.order, decision.size = entry, order, space.target or size
 
     def _choose(self) -> tuple[Measured, int]:

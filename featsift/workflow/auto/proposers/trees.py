@@ -162,5 +162,7 @@ class _Search:
         """The categories that trees overfit. Each is tried alone beside `kept`, since one would mask another."""
         categorical = Encoding(self._data.X).categorical.astype(int)
         tried = others[self._space.units.sums(categorical)[others] > 0]
+        if not len(tried):
+            return tried
         scores = self._scores(Batch.of([kept, *(np.append(kept, one) for one in tried)]))
         return tried[(scores[0] - scores[1:]).mean(axis=1) > 0]
