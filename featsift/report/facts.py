@@ -227,6 +227,7 @@ def method(result: Result) -> dict[str, str]:
     scorer = f"{result.scorer} scorer" + (f", because {result.scorer_reason}" if result.scorer_reason else "")
     work = words.counted(result.evaluations, "iteration" if result.own_order else "subset")
     work += f" ({result.replayed:,} from the journal)" if result.replayed else ""
+    work = f": {work}" if result.evaluations else ""  # the default's fits are no evaluations
     workers = words.counted(result.workers, "thread" if result.backend == "threads" else "Ray worker")
     work += f" in {words.duration(result.search_seconds)} on {workers}"
     work += f"; a sample of {result.rows_searched:,} rows decided" if result.rows_searched else ""
@@ -235,7 +236,7 @@ def method(result: Result) -> dict[str, str]:
     return {
         "Task": f"{words.goal(result)} from {words.counted(result.rows, 'row')}: {words.task_phrase(result)}",
         "Model": f"{model}, on {words.counted(result.n_folds, 'fold')}; {scorer}",
-        "Search": f"{strategy} {words.stop_phrase(result)}: {work}",
+        "Search": f"{strategy} {words.stop_phrase(result)}{work}",
     } | ({"Racing": words.steering(result.surrogate)} if result.surrogate else {})
 
 

@@ -122,6 +122,11 @@ def test_an_empty_answer_is_no_error(cohort):
         report.plot_predictions(search)
 
 
+def test_a_search_without_evaluations_does_not_count_them(result):
+    assert "ran to its end: 3 subsets in" in said(changed(result, evaluations=3))[0]
+    assert "ran to its end in" in said(changed(result, evaluations=0))[0]
+
+
 def test_q_values_are_shown(result):
     text, page = said(changed(result, size_rule="fdr", fdr=0.2, q_values={"up": 0.013, "down": 0.15, "a": 1}))
     assert "those that pass a false discovery rate of 0.2" in text
