@@ -1,0 +1,50 @@
+"""From posterior draws to disjoint clusters, each likely to hold a needed unit; after Spector and Janson's BLiP."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+MOST_MEMBERS = 20
+LEAST_CORRELATION = 0.5  # of a member with the first
+_LEAST_GAIN = 0.01  # in its cluster's chance, that a member must bring
+_LEAST_CHANCE = 0.05  # of a first member
+
+
+class Cluster(NamedTuple):
+    members: list[int]  # the likeliest first
+    hits: np.ndarray  # for each draw, whether it has one of them
+
+    @property
+    def error(self) -> float:
+        return 1 - float(self.hits.mean())
+
+
+def inclusions(drawn: np.ndarray, n_units: int) -> sparse.csc_array:
+    """Shape (draws, units), from each draw's units and -1 for none."""
+    rows, slots = np.nonzero(drawn >= 0)
+    return sparse.csc_array((np.ones(len(rows), bool), (rows, drawn[rows, slots])), (len(drawn), n_units))
+
+
+def clusters_of(
+    included: sparse.csc_array, closeness: Callable[[int], np.ndarray], enough: float
+) -> list[Cluster]:
+    """The surest first. Each grows from the likeliest unit that is left, until its error is below `enough`."""
+    chances, found = included.mean(axis=0), list[Cluster]()
+    is_free = chances >= _LEAST_GAIN / 2
+    for first in np.argsort(-chances, kind="stable")[: (chances >= _LEAST_CHANCE).sum()].tolist():
+        if not is_free[first]:
+            continue
+        near = np.flatnonzero(is_free & (closeness(first) >= LEAST_CORRELATION) & (chances <= chances[first]))
+        members, hits, theirs = [first], included[:, [first]].toarray()[:, 0], included[:, near].T
+        while len(members) < MOST_MEMBERS and 1 - hits.mean() > enough:
+            gains = theirs @ (~hits / len(hits))
+            if gains.max(initial=0) < _LEAST_GAIN / 2:
+                break
+            members.append(int(near[gains.argmax()]))
+            hits = hits | included[:, members[-1:]].toarray()[:, 0]
+        if hits.mean() > 0.5:
+            is_free[members] = False
+            found.append(Cluster(members, hits))
+    return sorted(found, key=lambda one: one.error)

@@ -1,0 +1,220 @@
+"""A Gibbs sampler of which columns a linear model needs, under a spike-and-slab prior.
+
+Each of a number of *slots* holds one column or none. A slot is redrawn among all columns with the weights integrated
+out, so a cause and its near-copy change places in one step. The target may be known only within bounds, which makes
+it a probit model for two classes, and a censored one for survival times.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri_exp
+
+from featsift.cancelling import checkpoint
+from featsift.kernels.jit import kernel, vector_kernel
+from featsift.kernels.vectors import add_scaled, copy_into, fill
+from featsift.stats.least_squares import without
+
+MOST_SLOTS, _ROWS_A_SLOT = 100, 3
+# Before the data, a standardised column's effect is about this share of the noise. The data then revise it.
+PRIOR_EFFECT = 0.3
+_CACHED_CELLS = 12_000_000
+_NEGLIGIBLE_LOG = -30.0
+
+
+class Regression(NamedTuple):
+    """Rows are independent, and equally noisy."""
+
+    columns: np.ndarray  # (columns, rows), float32, of length 1 or 0, and orthogonal to the basis
+    basis: np.ndarray  # (rank, rows), orthonormal: what is always in the model
+    low: np.ndarray  # (responses, rows)
+    high: np.ndarray  # differs from `low` only if there is one response
+    freedom: float  # less than the rows leave, if weights make some of them count for little
+
+
+class Fit(NamedTuple):
+    """Ridge regression on the slots' columns, of the responses and of every other column."""
+
+    slots: np.ndarray  # a column, or -1
+    inverse: np.ndarray  # (slots, slots): of their Gram matrix, with the penalty
+    loadings: np.ndarray  # (slots, responses + columns): the weights
+    left: np.ndarray  # (1 + responses, columns): what is left of each column's square, and of its products
+
+
+class Gram(NamedTuple):
+    """The last rows of the Gram matrix that were needed. Column j has the place j modulo their number."""
+
+    columns: np.ndarray
+    rows: np.ndarray
+    held: np.ndarray
+
+
+@vector_kernel
+def products(columns: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
+    for j in range(len(columns)):
+        column, total = columns[j], 0.0
+        for i in range(len(vector)):
+            total += column[i] * vector[i]
+        out[j] = total
+
+
+@vector_kernel
+def _enter(fit: Fit, gram: Gram, slot: int, column: int, penalty: float) -> None:
+    slots, inverse, loadings, left = fit
+    count, place = len(left) - 1, column % len(gram.held)
+    if gram.held[place] != column:
+        products(gram.columns, gram.columns[column].astype(np.float64), gram.rows[place])
+        gram.held[place] = column
+    row, own, pivot = gram.rows[place], loadings[slot], max(left[0, column], 0.0) + penalty
+    new, before = own[count:], loadings[:, count + column].copy()
+    copy_into(new, row)
+    for other in range(len(slots)):
+        if slots[other] >= 0:
+            add_scaled(new, -row[slots[other]], loadings[other, count:])
+    copy_into(own[:count], left[1:, column])
+    for j in range(len(own)):
+        own[j] /= pivot
+    _deflate(left, own, pivot)
+    for other in range(len(slots)):
+        if slots[other] >= 0:
+            add_scaled(loadings[other], -before[other], own)
+            add_scaled(inverse[other], before[other] / pivot, before)
+            inverse[other, slot] = inverse[slot, other] = -before[other] / pivot
+    slots[slot], inverse[slot, slot] = column, 1 / pivot
+
+
+@vector_kernel
+def _leave(fit: Fit, slot: int) -> None:
+    slots, inverse, loadings, left = fit
+    slots[slot], own, pivot = -1, loadings[slot], 1 / inverse[slot, slot]
+    _deflate(left, own, -pivot)
+    for other in range(len(slots)):
+        if slots[other] >= 0:
+            factor = -inverse[other, slot] * pivot
+            add_scaled(loadings[other], factor, own)
+            add_scaled(inverse[other], factor, inverse[slot])
+            inverse[other, slot] = 0.0
+    fill(own, 0.0)
+    fill(inverse[slot], 0.0)
+
+
+@vector_kernel
+def _deflate(left: np.ndarray, own: np.ndarray, pivot: float) -> None:
+    new, squares = own[len(left) - 1 :], left[0]
+    for j in range(len(new)):
+        squares[j] -= pivot * new[j] * new[j]
+    for response in range(len(left) - 1):
+        add_scaled(left[1 + response], -pivot * own[response], new)
+
+
+@vector_kernel
+def bayes_factors(fit: Fit, penalty: float, sums: np.ndarray) -> float:
+    """Of each column as one more, with noise of variance 1. Writes their running sums, over e to the result."""
+    left, best = fit.left, -np.inf
+    fill(sums, 0.0)
+    for response in range(1, len(left)):
+        own = left[response]
+        for j in range(len(sums)):
+            sums[j] += own[j] * own[j]
+    for j in range(len(sums)):
+        pivot = max(left[0, j], 0.0) + penalty
+        sums[j] = (sums[j] / pivot + (len(left) - 1) * math.log(penalty / pivot)) / 2
+    for column in fit.slots:
+        if column >= 0:
+            sums[column] = -np.inf
+    for j in range(len(sums)):
+        best = max(best, sums[j])
+    total = 0.0
+    for j in range(len(sums)):
+        total += math.exp(sums[j] - best) if sums[j] - best > _NEGLIGIBLE_LOG else 0.0
+        sums[j] = total
+    return best
+
+
+@kernel
+def sweep(fit: Fit, gram: Gram, penalty: float, uniforms: np.ndarray) -> None:
+    """Redraw each slot. `fit` comes empty, but for the columns in its `slots` and all of its `left`.
+
+    Each size is half as likely beforehand as the one before, and so are all sets of one size alike.
+    """
+    held, sums = fit.slots.copy(), np.empty(fit.left.shape[1])
+    fill(fit.slots, -1)
+    size, is_stale, scale = 0, True, 0.0
+    for slot in range(len(held)):
+        if held[slot] >= 0:
+            _enter(fit, gram, slot, held[slot], penalty)
+            size += 1
+    for slot in range(len(held)):
+        if held[slot] >= 0:
+            _leave(fit, slot)
+            size, is_stale = size - 1, True
+        if is_stale:
+            scale, is_stale = bayes_factors(fit, penalty, sums), False
+        # Against staying empty. The same set could lie in any of the empty slots.
+        odds = (size + 1) / (2 * len(sums) - size) / (len(held) - size)
+        drawn = uniforms[slot] * (sums[-1] + math.exp(-scale) / odds)
+        if drawn < sums[-1]:
+            column = 0
+            while sums[column] <= drawn:
+                column += 1
+            _enter(fit, gram, slot, column, penalty)
+            size, is_stale = size + 1, True
+
+
+def draws(regression: Regression, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Shape (count, slots): one chain from the empty model, with the columns in its slots after each sweep."""
+    columns, basis, low, high, freedom = regression
+    (width, n_rows), n_responses = columns.shape, len(low)
+    n_slots = int(np.clip(freedom // _ROWS_A_SLOT, 1, min(width, MOST_SLOTS)))
+    cached = int(np.clip(_CACHED_CELLS // width, 1, width))
+    gram = Gram(columns, np.empty((cached, width)), np.full(cached, -1))
+    loadings, left = np.zeros((n_slots, n_responses + width)), np.empty((1 + n_responses, width))
+    fit = Fit(np.full(n_slots, -1), np.zeros((n_slots, n_slots)), loadings, left)
+    lengths, crossed = np.square(columns).sum(axis=1, dtype=np.float64), np.empty((n_responses, width))
+    hidden, share = np.flatnonzero(low[0] < high[0]), freedom / (n_rows - len(basis))
+    values, found = np.where(np.isfinite(low), low, high), np.empty((count, n_slots), np.int32)
+    prior = PRIOR_EFFECT**2 * freedom
+    explained, variance = np.zeros_like(values), prior
+    values[0, hidden] += np.where(np.isfinite(low[0, hidden]), 0.1, -0.1)
+    weights = np.zeros((0, n_responses))
+    for step in range(count):
+        checkpoint()
+        responses = without(values, basis)
+        for response, out in zip(responses, crossed, strict=True) if len(hidden) or not step else ():
+            products(columns, response, out)
+        residuals = responses - explained
+        squares = share * residuals @ residuals.T + share * weights.T @ weights / variance
+        whitening = np.sqrt(share) * _precision_root(squares, freedom + len(weights), rng)
+        left[0], left[1:] = lengths, whitening @ crossed
+        sweep(fit, gram, 1 / variance, rng.random(n_slots))
+        found[step], used = fit.slots, np.flatnonzero(fit.slots >= 0)
+        spread = np.linalg.cholesky(fit.inverse[np.ix_(used, used)])
+        scaled = loadings[used, :n_responses] + spread @ rng.standard_normal((len(used), n_responses))
+        variance = (2 * prior + np.square(scaled).sum()) / rng.chisquare(2 + scaled.size)
+        weights = np.linalg.solve(whitening, scaled.T).T
+        explained = weights.T @ columns[fit.slots[used]]
+        loadings[used], fit.inverse[used] = 0.0, 0.0
+        if len(hidden):
+            noise = 1 / abs(whitening[0, 0])
+            fixed = (basis @ values[0] + noise * rng.standard_normal(len(basis))) @ basis
+            means = (explained[0] + fixed)[hidden]
+            values[0, hidden] = _beyond(means, noise, low[0, hidden], high[0, hidden], rng)
+    return found
+
+
+def _precision_root(squares: np.ndarray, freedom: float, rng: np.random.Generator) -> np.ndarray:
+    """A root of the noise's inverse covariance, drawn from Wishart's distribution by Bartlett's method."""
+    count = len(squares)
+    root = np.triu(rng.standard_normal((count, count)), 1)
+    np.fill_diagonal(root, np.sqrt(rng.chisquare(np.maximum(freedom - np.arange(count), 1))))
+    return root @ np.linalg.inv(np.linalg.cholesky(squares))
+
+
+def _beyond(
+    means: np.ndarray, spread: float, low: np.ndarray, high: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Normal draws above `low` where that is finite, and else below `high`."""
+    signs = np.where(np.isfinite(low), spread, -spread)
+    margins = (means - np.where(signs > 0, low, high)) / signs
+    return means - signs * ndtri_exp(log_ndtr(margins) - rng.standard_exponential(len(means)))
