@@ -89,9 +89,11 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
     max_cost : float, default=None
         The most that the answer may cost, included features too.
     fdr : float, default=None
-        Instead of a size: the columns that pass this false discovery rate. There may be none.
+        Instead of a size: the columns that are needed, at this false discovery rate. There may be none.
     refit : bool, default=False
         Fit the model on the answer, with all rows, for `predict`, `predict_proba` and `score`.
+    all_relevant : bool, default=False
+        Instead of a size: every column that is related to the target, at the rate `fdr`, or else 0.1.
 
     Attributes
     ----------
@@ -124,6 +126,9 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
         With `refit` and a classifier.
     q_values_ : ndarray of shape (n_features,)
         With `fdr`, the lowest rate at which each feature passes. NaN for those that were not tested.
+    clusters_ : list of lists
+        With `fdr`, for each selected feature in the table's order: itself, then those that the data cannot tell from
+        it. They are names, or positions if `X` had none.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if `X` had text as its columns' names.
@@ -174,6 +179,7 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
         max_cost: float | None = None,
         fdr: float | None = None,
         refit: bool = False,
+        all_relevant: bool = False,
     ) -> None:
         given = locals()
         for name in SearchConfig.model_fields:
@@ -283,6 +289,17 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
         if q_values is None:
             raise AttributeError("q_values_ needs a search with fdr.")
         return np.array([q_values.get(name, np.nan) for name in self._places()])
+
+    @property
+    def clusters_(self) -> list[list[Any]]:
+        result, places = self._result(), self._places()
+        if result.q_values is None:
+            raise AttributeError("clusters_ needs a search with fdr.")
+        is_named = hasattr(self, "feature_names_in_") or not self._selection.keeps_names
+        return [
+            [one if is_named else places[one] for one in result.cluster_of(name)]
+            for name in sorted(result.selected, key=places.__getitem__)
+        ]
 
     @property
     def front_(self) -> pa.Table:

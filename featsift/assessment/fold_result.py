@@ -37,6 +37,7 @@ class FoldResult:
     featureless: float | None = None
     blocks: dict[str, list[float]] = field(default_factory=dict)  # by model, if this is the only fold
     late: list[str] = field(default_factory=list)  # the models for which the time ran out
+    clusters: list[list[str]] = field(default_factory=list)  # of several columns, with `fdr`
     rows: np.ndarray | None = None  # those that `outputs` are about; of a bag, its first
     outputs: dict[str, Outputs] = field(default_factory=dict)  # by model
 
@@ -44,7 +45,8 @@ class FoldResult:
     def of(cls, result: Result, width: int, test_rows: int) -> Self:
         """With no score yet."""
         seconds = result.search_seconds + sum(stage.seconds for stage in result.stages)
-        return cls(result.selected, result.included, result.size, width, test_rows, seconds)
+        clusters = [one for one in map(result.cluster_of, result.selected) if len(one) > 1]
+        return cls(result.selected, result.included, result.size, width, test_rows, seconds, clusters=clusters)
 
     @classmethod
     def recall(cls, folder: Folder, key: Any) -> Self | None:

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from scipy.cluster.hierarchy import DisjointSet
 
 from featsift.assessment.curves import curves_of
 from featsift.assessment.fold_result import BASELINES, OWN, FoldResult
@@ -39,6 +41,16 @@ def stability(subsets: list[list[str]], width: int) -> float | None:
     mean_share = shares.sum() / width
     variance = count / (count - 1) * (shares * (1 - shares)).sum() / width
     return float(1 - variance / (mean_share * (1 - mean_share)))
+
+
+def by_clusters(results: list[FoldResult]) -> tuple[list[list[str]], dict[str, str]]:
+    """Each fold's findings, and the finding of each feature. Clusters that overlap, in any folds, are one finding."""
+    sets = DisjointSet(name for one in results for name in chain(one.selected, *one.clusters))
+    for first, *others in (cluster for one in results for cluster in one.clusters):
+        for other in others:
+            sets.merge(first, other)
+    head_of = {name: sets[name] for name in sets}
+    return [list(dict.fromkeys(head_of[name] for name in one.selected)) for one in results], head_of
 
 
 @dataclass(frozen=True)
@@ -85,9 +97,11 @@ class FoldResults:
         if own is None:
             return None
         scores = own.parts if len(results) > 1 and not self.pooled else [own.score] * len(results)
-        included, counts = set(results[0].included), Counter(name for one in results for name in one.selected)
+        included, (findings, head_of) = set(results[0].included), by_clusters(results)
+        found = Counter(head for one in findings for head in one)
+        counts = Counter({name: found[head] for name, head in head_of.items()})
         # Included features are in every subset, and would make any search look stable.
-        chosen = [[name for name in result.selected if name not in included] for result in results]
+        chosen = [[head for head in one if head not in included] for one in findings]
         late = [what for model, what in BASELINES.items() if any(model in result.late for result in results)]
         cut = [*cut, *(f"the score with {what}" for what in late)]
         design = layout_of(self.data, [split.fold for split in self.splits])

@@ -52,8 +52,11 @@ def select(
     ] = None,
     bands: Annotated[int | None, of_search("WIDTH", "Group each run of neighbouring columns.", min=1)] = None,
     fdr: Annotated[
-        float | None, of_search("Q", "Instead of a size: the columns that pass this false discovery rate.")
+        float | None, of_search("Q", "Instead of a size: the columns that are needed, at this false discovery rate.")
     ] = None,
+    all_relevant: Annotated[
+        bool, of_search("", "Every column that is related to the target, at --fdr or 0.1.", "--all-relevant")
+    ] = False,
     costs: Annotated[str | None, of_search("FILE", "Lines of column,cost or group,cost.")] = None,
     max_cost: Annotated[float | None, of_search("X", "The most that the answer may cost.", min=0)] = None,
     max_rows: Annotated[int | None, of_budget("N", "Search on a stratified sample of this size.")] = None,

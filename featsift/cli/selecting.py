@@ -152,6 +152,7 @@ def as_object(result: Result, path: Path) -> dict[str, Any]:
     same += " curve expected_score proposer supported"
     content = {
         "selected": result.selected,
+        "clusters": None if result.q_values is None else list(map(result.cluster_of, result.selected)),
         "ranking": result.ranking,
         "score": result.chosen.score,
         "run": str(path.absolute()),

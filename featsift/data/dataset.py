@@ -28,6 +28,7 @@ class Dataset:
     params: dict[str, Any] = field(default_factory=dict)  # for the model's `fit`; arrays have a value a row
     copies: np.ndarray | None = None  # a code that a row shares with its copies, if the table has such rows
     cleaned_by: np.ndarray | None = None  # the rows from which `cleaning` is learnt, if the others are new
+    totals: np.ndarray | None = None  # of each row, if the table as it was given is a wide one of counts
 
     @property
     def y(self) -> np.ndarray:
@@ -90,7 +91,7 @@ class Dataset:
         return Encoding(self.X, self.cleaning)
 
     def rows(self, rows: np.ndarray) -> "Dataset":
-        per_row = {"groups": self.groups, "weights": self.weights, "time": self.time, "copies": self.copies}
+        per_row = {key: getattr(self, key) for key in ("groups", "weights", "time", "copies", "totals")}
         taken: dict[str, Any] = {key: value[rows] for key, value in per_row.items() if value is not None}
         return replace(
             self,

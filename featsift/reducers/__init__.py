@@ -1,4 +1,4 @@
-"""Projections, manifolds and constructed features."""
+"""Projections, manifolds, constructed features and normalisations."""
 
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,9 @@ _METHODS = [
     Entry("isomap", "manifolds:Isomap", "Keeps distances along a graph of nearest neighbours."),
     Entry("lle", "manifolds:Lle", "Keeps how each row is made up of its neighbours."),
     Entry("mds", "manifolds:Mds", "Keeps all distances between rows, in a metric of your choice."),
+    Entry("log-cpm", "normalisations:LogCpm", "Log counts per million of each row's total, for sequencing."),
+    Entry("clr", "normalisations:Clr", "Centred log ratios within each row, for compositions."),
+    Entry("snv", "normalisations:Snv", "Standardises each row, for spectra."),
     Entry(
         "genetic-programming",
         "genetic_programming:GeneticProgramming",

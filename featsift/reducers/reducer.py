@@ -17,6 +17,7 @@ from featsift.errors import InputError
 from featsift.method_settings import MethodSettings, is_count
 from featsift.reducers import REDUCERS
 from featsift.reducers.protocol import FitInput, ReduceMethod
+from featsift.strategies.space import column_positions
 
 
 class Reducer(TransformerMixin, MethodSettings):
@@ -99,6 +100,12 @@ class Reducer(TransformerMixin, MethodSettings):
         if hasattr(self, "feature_names_in_") and names != self._input_names:
             raise InputError("input_features is not equal to feature_names_in_.")
         return np.array(self._method().output_names(self._state, names), dtype=object)
+
+    def leave_alone(self, names: list[str], among: tuple[str, ...]) -> None:
+        """Of the table's columns, these are covariates, which are no part of a row that is normalised."""
+        if "skip" in type(method := self._method()).model_fields:
+            given = column_positions(method.skip, among, "skip")  # type: ignore[attr-defined]
+            self._settings = self._settings | {"skip": [*given.tolist(), *map(among.index, names)]}
 
     @property
     def changes_rows(self) -> bool:

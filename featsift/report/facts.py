@@ -27,6 +27,7 @@ class FeatureRow(NamedTuple):
     q_value: float | None
     drifts: bool
     is_supported: bool  # by evidence of its own
+    cluster: list[str]  # the other columns that it stands for
 
     @property
     def label(self) -> str:
@@ -37,20 +38,31 @@ def feature_rows(result: Result) -> list[FeatureRow]:
     """Best first."""
     group_of = {name: group for group in result.groups for name in group}
     units = {group_of.get(name, [name])[0]: group_of.get(name, [name]) for name in result.selected}
-    held_out, included = result.held_out, set(result.included)
+    included = set(result.included)
     return [
         FeatureRow(
             columns,
             first in included,
             (result.contributions or {}).get(first),
-            held_out.frequencies.get(first, 0.0) if held_out and held_out.kind == "nested" else None,
+            _frequency(result, first),
             [] if result.signal is False else (result.substitutes or {}).get(first, []),
             (result.q_values or {}).get(first),
             any(name in (result.drift or {}) for name in columns),
             first in supported(result),
+            [name for name in result.cluster_of(first) if name not in columns],
         )
         for first, columns in units.items()
     ]
+
+
+def _frequency(result: Result, name: str) -> float | None:
+    if not (result.held_out and result.held_out.kind == "nested"):
+        return None
+    return max(result.held_out.frequencies.get(one, 0.0) for one in result.cluster_of(name))
+
+
+def has_clusters(result: Result) -> bool:
+    return any(row.cluster for row in feature_rows(result))
 
 
 def supported(result: Result) -> list[str]:
@@ -90,7 +102,8 @@ def also_frequent(result: Result) -> dict[str, float]:
     """Features that were not selected, though several outer folds chose them."""
     if result.held_out is None or result.signal is False or _no_better_than(result.held_out):
         return {}
-    selected, once = set(result.selected), 1 / len(result.held_out.fold_scores)
+    selected = {one for name in result.selected for one in result.cluster_of(name)}
+    once = 1 / len(result.held_out.fold_scores)
     others = [one for one in result.held_out.frequencies.items() if one[0] not in selected and one[1] > once]
     return dict(others[:_MOST_OTHERS])
 
@@ -172,7 +185,7 @@ def alarms(result: Result) -> list[str]:
     """The reasons to doubt the whole run, which are shown first."""
     if result.signal is not False:
         return result.warnings
-    beyond = " beyond the included features" if result.included else ""
+    beyond = f" beyond {words.adjusted_for(result)}" if words.adjusted_for(result) else ""
     alarm = f"No signal was found{beyond}: chance alone would often give as much."
     if words.is_guess(result):
         alarm += " The features below are only a best guess, and should not be reported as findings."

@@ -4,7 +4,7 @@ from statistics import fmean
 
 from featsift.errors import listing
 from featsift.printing import command_line
-from featsift.report import facts, words
+from featsift.report import facts, tested, words
 from featsift.report.words import counted, shown_score
 from featsift.store.result import FoldLayout, HeldOut, Result
 
@@ -22,10 +22,6 @@ _MODELS = {
     "cox": "L2-penalised Cox regression on standardised features",
 }
 _STRATEGIES = {
-    "evidence": "Features were added stepwise by score tests, adjusted for any included ones, and compared with "
-    "the results for permuted rows",
-    "stability-selection": "Features were scored by their frequency on lasso paths over pairs of half-samples "
-    "and by a marginal score test, and q-values were estimated from row-permuted copies of the table",
     "guided": "Features were eliminated by their importance to the model, and then exchanged for others",
     "forward": "Features were added one at a time by forward selection",
     "backward": "Features were removed one at a time by backward elimination",
@@ -50,7 +46,8 @@ def paragraph(result: Result) -> str:
         sentences.append(f"Performance was not assessed {how}.")
     if found := result.coefficients:
         rows = counted(found.rows, "row") if found.rows < result.rows else "all rows"
-        sentences.append(f"Coefficients are from a fit on {rows}, and are not corrected for the selection.")
+        fit = "penalised fit" if found.penalised else "fit"
+        sentences.append(f"Coefficients are from a {fit} on {rows}, and are not corrected for the selection.")
     if result.drift is not None and result.selected:
         sentences.append(
             "The selected features were tested for drift between periods (population stability index of at "
@@ -67,6 +64,9 @@ def _data(result: Result) -> list[str]:
         f"Features were selected with {tool} from a table of {counted(result.features, 'feature')} and {rows}.",
         f"The task was to {words.goal(result)} ({words.task_phrase(result)}).",
     ]
+    if 0 < len(result.class_sizes) <= _MOST_NAMES:
+        sizes = ", ".join(f"{size:,} {one!r}" for one, size in zip(result.classes, result.class_sizes, strict=True))
+        sentences.append(f"The rows{' of the sample' * (sum(result.class_sizes) != result.rows)} were {sizes}.")
     if result.set_aside:
         verb = "was" if len(result.set_aside) == 1 else "were"
         sentences.append(f"Before that, {counted(len(result.set_aside), 'column')} {verb} set aside.")
@@ -87,11 +87,13 @@ def _search(result: Result) -> list[str]:
     plan = f" (featsift's automatic plan: {command_line(result.plan)})" if result.plan else ""
     model = (_MODELS | {"linear": words.TASKS[result.task].linear_model}).get(result.model, result.model)
     model += f", chosen automatically ({result.model_reason})" if result.model_reason else ""
-    sentences += [
-        f"{how}{plan}.",
-        f"The model was {model}.",
-        f"Subsets were scored by {words.scoring_label(result.scoring)} in {_folds(result.n_folds, result.design)}.",
-    ]
+    scored = f"{words.scoring_label(result.scoring)} in {_folds(result.n_folds, result.design)}"
+    if by_tests := tested.sentences(result):
+        sentences += [*by_tests, f"The model was {model}{plan}."]
+        is_aside = result.size_rule != "tolerance"
+        sentences.append(f"It was scored by {scored}{', which had no part in the selection' * is_aside}.")
+    else:
+        sentences += [f"{how}{plan}.", f"The model was {model}.", f"Subsets were scored by {scored}."]
     if result.proposer and result.model_reason and result.model != "knn":
         sentences.append("Its settings were set by the numbers of features and rows.")
     if result.curve and result.expected_score is not None:
@@ -126,7 +128,7 @@ def _answer(result: Result) -> list[str]:
     else:
         sentences = [f"The selection kept {words.size_phrase(result)}, {words.size_reason(result)}."]
     if result.signal is not None:
-        beyond = ", given the included features" if result.included else ""
+        beyond = f", given {words.adjusted_for(result)}" if words.adjusted_for(result) else ""
         stronger = "stronger" if result.signal else "no stronger"
         sentences.append(
             f"The association with the target was {stronger} than is expected by chance{beyond}."
@@ -171,5 +173,6 @@ def _assessment(result: Result, held_out: HeldOut) -> list[str]:
             f"{shown_score(fmean(shuffled), scoring)} (p = {held_out.p_value:.2g})."
         )
     if (stability := facts.stability(held_out, result)) is not None:
-        sentences.append(f"The stability of the selection was {stability:.2f} (Nogueira et al., 2018).")
+        counted_by = ", with overlapping clusters counted as one," * bool(result.tests and result.tests.chains)
+        sentences.append(f"The stability of the selection{counted_by} was {stability:.2f} (Nogueira et al., 2018).")
     return sentences + ([held_out.cut_short] if held_out.cut_short else [])

@@ -21,6 +21,7 @@ def summary(result: Result, held_out_owed: bool = False) -> str:
     sections = [
         _wrapped(*facts.alarms(result), label="Warning "),
         _answer(result),
+        _clusters(result),
         _curve(result),
         _scores(result, held_out_owed or result.held_out_owed),
         _coefficients(result),
@@ -61,6 +62,12 @@ def _answer(result: Result) -> list[str]:
     )
     key = f"* {words.MARK}" if marked & set(result.selected[:_MOST_FEATURES]) else None
     return [heading, *_wrapped(_first(names, _MOST_FEATURES), key, facts.cost(result))]
+
+
+def _clusters(result: Result) -> list[str]:
+    rows = [row for row in facts.feature_rows(result)[:_MOST_FEATURES] if row.cluster]
+    lines = _wrapped(*(" or ".join([row.label, *row.cluster]) for row in rows))
+    return [f"Clusters ({words.CLUSTER}):", *lines] if rows else []
 
 
 def _curve(result: Result) -> list[str]:
@@ -109,7 +116,8 @@ def _held_out(result: Result, held_out: HeldOut) -> list[str]:
         sentences.append(f"Stability: {stability:.2f} ({words.STABILITY_SCALE})")
         shares = [f"{row.label} {row.frequency:.0%}" for row in facts.feature_rows(result)[:_MOST_FEATURES]]
         if shares and result.signal is not False:
-            sentences.append(f"Share of folds that chose each: {', '.join(shares)}")
+            each = "each, or one of its cluster" if facts.has_clusters(result) else "each"
+            sentences.append(f"Share of folds that chose {each}: {', '.join(shares)}")
     sentences += facts.cautions(held_out, result)
     if held_out.predictions is not None:
         sentences.append(f"The held-out predictions are in the run's {PARQUET}.")

@@ -36,6 +36,7 @@ _STOP_REASONS = {
     "interrupted": "was interrupted",
 }
 MARK = "goes with the target by itself, more than chance would give any of the table's columns"
+CLUSTER = "the data cannot tell these apart; the finding is that at least one of them is needed"
 STABILITY_SCALE = "1: every fold chose the same; 0: no more alike than random subsets"
 
 
@@ -146,6 +147,11 @@ def outcome_phrase(result: Result) -> str:
     return TASKS[result.task].outcome
 
 
+def adjusted_for(result: Result) -> str:
+    """What the tests against chance took as given; empty if nothing."""
+    return " and ".join(["the included features"] * bool(result.included) + ["the rows' totals"] * result.counts)
+
+
 def none_passed(result: Result) -> str:
     other = "other " if result.included else ""
     return f"No {other}feature passed {_rate(result)}"
@@ -175,7 +181,8 @@ def size_reason(result: Result) -> str:
     rule = result.size_rule
     if rule == "fdr":
         included = "the included ones and " if result.included else ""
-        return f"{included}those that pass {_rate(result)}"
+        what = result.tests and ("are needed" if result.tests.chains else "are related to the target")
+        return f"{included}those that {f'{what}, at' if what else 'pass'} {_rate(result)}"
     if rule in ("evidence", "curve") and result.signal is False:
         return "only a best guess" if is_guess(result) else "only the included ones"
     if is_cut_short(result) and rule == "evidence":

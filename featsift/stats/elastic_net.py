@@ -9,7 +9,9 @@ import numpy as np
 from featsift.cancelling import checkpoint
 from featsift.kernels.jit import vector_kernel
 from featsift.kernels.vectors import add_scaled, dot
-from featsift.stats.lasso import END_RATIO, MOST_SWEEPS
+from featsift.stats.lasso import MOST_SWEEPS
+
+_PENALTY_RATIO = 0.9  # from one penalty to the next
 
 # The L2 penalty over the L1 penalty. It lets correlated columns enter together, whose noise then averages out.
 RIDGE = 4.0
@@ -46,12 +48,12 @@ def entry_order(columns: np.ndarray, responses: np.ndarray, most: int) -> np.nda
     penalty = first = slopes.max()
     while np.count_nonzero(entries) < min(most, len(columns)) and penalty > _LEAST_PENALTY * first:
         checkpoint()
-        penalty *= END_RATIO
-        active = np.flatnonzero((slopes > END_RATIO * penalty) | (entries > 0))
+        penalty *= _PENALTY_RATIO
+        active = np.flatnonzero((slopes > _PENALTY_RATIO * penalty) | (entries > 0))
         descend_jointly(columns, active, weights, residuals, penalty)
         sizes = np.linalg.norm(weights[active], axis=1)
         new = (sizes > 0) & (entries[active] == 0)
         # Within a step, by their weights.
-        entries[active[new]] = penalty * END_RATIO ** -(sizes[new] / (1 + sizes[new]))
+        entries[active[new]] = penalty * _PENALTY_RATIO ** -(sizes[new] / (1 + sizes[new]))
         slopes = np.linalg.norm(columns @ residuals.T, axis=1)
     return np.lexsort((-slopes.astype(np.float32), -entries))

@@ -13,7 +13,7 @@ from featsift.kernels.jit import kernel, vector_kernel
 from featsift.kernels.simd import count_bits
 
 BINS = 8
-_GRIDS = (8, 4, 2)  # a coarse grid has the more power for a plain shape, and a fine one sees a thin one
+GRIDS = (8, 4, 2)  # a coarse grid has the more power for a plain shape, and a fine one sees a thin one
 _BLOCK = 64  # columns whose bins are counted side by side, a byte each
 _LANES = BINS * _BLOCK
 _BYTE = 255  # so many rows can be added before a count overflows
@@ -77,20 +77,20 @@ def pair_statistics(
     rows: np.ndarray, ends: np.ndarray, hot: np.ndarray, inverse_shares: np.ndarray
 ) -> np.ndarray:
     """Shape (grids, columns, _BLOCK): `_pearson` for each of some columns with each of the block in `hot`."""
-    out, levels = np.zeros((len(_GRIDS), len(rows), _BLOCK), np.float32), len(inverse_shares)
-    cells = np.empty((len(_GRIDS), BINS, levels, BINS, _BLOCK), np.float32)
+    out, levels = np.zeros((len(GRIDS), len(rows), _BLOCK), np.float32), len(inverse_shares)
+    cells = np.empty((len(GRIDS), BINS, levels, BINS, _BLOCK), np.float32)
     for column in range(len(rows)):
         _count_cells(rows[column], ends[column], hot, cells[0].reshape(BINS * levels, _LANES))
-        for grid in range(len(_GRIDS)):
+        for grid in range(len(GRIDS)):
             if grid:
-                _merge_bins(cells[grid - 1], _GRIDS[grid], cells[grid])
-            _pearson(cells[grid], _GRIDS[grid], inverse_shares, out[grid, column])
+                _merge_bins(cells[grid - 1], GRIDS[grid], cells[grid])
+            _pearson(cells[grid], GRIDS[grid], inverse_shares, out[grid, column])
     return out
 
 
 def _alone(counts: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Shape (grids, columns): each column's own statistic, and its filled bins less one."""
-    tables = [counts.reshape(len(counts), side, -1, len(shares)).sum(axis=2) for side in _GRIDS]
+    tables = [counts.reshape(len(counts), side, -1, len(shares)).sum(axis=2) for side in GRIDS]
     statistics = [((one**2 @ (1 / shares)) / np.maximum(one.sum(axis=2), 1)).sum(axis=1) for one in tables]
     freedom = [one.any(axis=2).sum(axis=1) - 1 for one in tables]
     return (np.array(statistics) - counts[0].sum()).astype(np.float32), np.array(freedom, np.float32)

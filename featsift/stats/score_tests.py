@@ -17,6 +17,7 @@ from featsift.data.target import as_survival
 from featsift.stats.cox_likelihood import RiskSets, hazards_at, maximise, ordered_design, risk_sets
 from featsift.stats.glm import LogisticLoss, logistic_outputs
 from featsift.stats.least_squares import NEGLIGIBLE, dots, independent, orthonormal, without
+from featsift.stats.noise import noise_scales, within_correlation
 
 # Residuals are cut at this many standard deviations, or one outlier would decide every test.
 CLIP = 3.0
@@ -35,6 +36,7 @@ class StandardisedTable:
     blocks: np.ndarray | None  # the number of each row's group, if rows are not independent
     n_units: int
     n_sampled: int  # how many rows were taken, or 0 if all were
+    variances: np.ndarray  # of the columns, before they were standardised
 
     @property
     def n_rows(self) -> int:
@@ -43,6 +45,10 @@ class StandardisedTable:
     @cached_property
     def weights(self) -> np.ndarray:
         return self.data.row_shares * self.n_rows
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(np.ptp(self.weights) > NEGLIGIBLE)
 
     @cached_property
     def membership(self) -> sparse.csr_array:
@@ -58,6 +64,16 @@ class StandardisedTable:
     def risk_sets(self) -> RiskSets:
         return risk_sets(as_survival(self.data.y), self.weights)
 
+    @cached_property
+    def basis(self) -> np.ndarray:
+        """Orthonormal rows that span the constant and the covariates."""
+        return orthonormal(np.vstack([np.full(self.n_rows, self.n_rows**-0.5), self.covariates]))
+
+    @cached_property
+    def noise(self) -> np.ndarray:
+        """The scale of each row's residual. Only residuals of one scale can be shuffled."""
+        return noise_scales(_fit(self, self.basis), self.basis) if len(self.covariates) else np.ones(1)
+
     def shuffled_rows(self, rng: np.random.Generator) -> np.ndarray:
         """For each row another, such that a group's rows all come from one group."""
         return self.data.target.shuffled_rows(self.blocks, rng)
@@ -68,35 +84,34 @@ class StandardisedTable:
         return units[np.sort(np.unique(units, return_index=True)[1])]
 
 
-Fit = tuple[np.ndarray, np.ndarray]  # what is explained, and the residuals; their sum is the working response
-
-
-def _least_squares(table: StandardisedTable, basis: np.ndarray) -> Fit:
+def _least_squares(table: StandardisedTable, basis: np.ndarray) -> np.ndarray:
     root = np.sqrt(table.weights)
-    residuals = without(table.responses * root, orthonormal(basis * root)) / root
-    return table.responses - residuals, residuals
+    return without(table.responses * root, orthonormal(basis * root)) / root
 
 
-def _logistic(table: StandardisedTable, basis: np.ndarray) -> Fit:
+def _logistic(table: StandardisedTable, basis: np.ndarray) -> np.ndarray:
     if len(table.responses) > 1:  # each class is a 0/1 response of its own
         return _least_squares(table, basis)
     columns = np.vstack([np.ones(table.n_rows), _uncorrelated(basis)])
     loss = LogisticLoss(np.where(table.responses[0] > 0, 1.0, -1.0), table.weights)
     penalties = np.append(1e-9, np.full(len(columns) - 1, PENALTY))
     outputs = logistic_outputs(np.ascontiguousarray(columns), loss.y, loss.weights, penalties)
-    return _scaled(loss.curvature(outputs).mean() * outputs, loss.residuals(outputs) / table.weights)
+    return _scaled(loss.residuals(outputs) / table.weights)
 
 
-def _cox(table: StandardisedTable, basis: np.ndarray) -> Fit:
+def _cox(table: StandardisedTable, basis: np.ndarray) -> np.ndarray:
     """The residuals are each row's event less its cumulative hazard, by Breslow's estimate."""
     columns, sets = _uncorrelated(basis), table.risk_sets
     coef, residuals = np.zeros(len(columns)), np.empty(table.n_rows)
     maximise(sets, ordered_design(sets, columns.T), coef, PENALTY, np.empty(0), 1e-6)
     residuals[sets.order] = hazards_at(sets, coef @ columns)[1].residuals
-    return _scaled(sets.events.mean() * coef @ columns, residuals / table.weights)
+    return _scaled(residuals / table.weights)
 
 
-_FITS = {"logistic": _logistic, "cox": _cox}  # by the target's `linear_model`
+def _fit(table: StandardisedTable, basis: np.ndarray) -> np.ndarray:
+    """The residuals of the target's linear model."""
+    fits = {"logistic": _logistic, "cox": _cox}
+    return fits.get(table.data.target.linear_model, _least_squares)(table, basis)
 
 
 def _uncorrelated(basis: np.ndarray) -> np.ndarray:
@@ -104,9 +119,9 @@ def _uncorrelated(basis: np.ndarray) -> np.ndarray:
     return orthonormal(basis - basis.mean(axis=1, keepdims=True)) * np.sqrt(basis.shape[1])
 
 
-def _scaled(explained: np.ndarray, residuals: np.ndarray) -> Fit:
+def _scaled(residuals: np.ndarray) -> np.ndarray:
     """To the shape and scale of one standardised response."""
-    return explained[None] / np.sqrt(len(residuals)), residuals[None] / np.sqrt(len(residuals))
+    return residuals[None] / np.sqrt(len(residuals))
 
 
 class NullModel:
@@ -115,15 +130,14 @@ class NullModel:
     Attributes
     ----------
     basis : (rank, rows), orthonormal, with the constant
-    explained, clipped : (responses, rows), the fit and its residuals
+    clipped : (responses, rows), the fit's residuals
     residuals : (directions, rows), those weighted and made orthonormal; none if the fit is exact
     """
 
     def __init__(self, table: StandardisedTable, columns: np.ndarray | None = None) -> None:
         self.table = table
-        parts = [np.full((1, table.n_rows), table.n_rows**-0.5), table.covariates]
-        self.basis = orthonormal(np.vstack(parts if columns is None else [*parts, columns]))
-        self.explained, raw = _FITS.get(table.data.target.linear_model, _least_squares)(table, self.basis)
+        self.basis = table.basis if columns is None else orthonormal(np.vstack([table.basis, columns]))
+        raw = _fit(table, self.basis) / table.noise
         limit = CLIP * raw.std(axis=1, keepdims=True)
         self.clipped = np.clip(raw, -limit, limit)
         # Class indicators sum to one, and clipping must not turn that into a direction of its own.
@@ -160,9 +174,7 @@ class NullModel:
         lengths, by_group = spreads
         if by_group is None or self.table.blocks is None or not len(residuals):
             return lengths
-        sizes = np.bincount(self.table.blocks)
-        excess = np.square(residuals @ self.table.membership).sum() / len(residuals) - 1
-        within = np.clip(excess / (sizes @ sizes / sizes.sum() - 1), -0.99 / (sizes.max() - 1), 0.99)
+        within = within_correlation(residuals, self.table.membership)
         return (1 - within) * lengths + within * by_group
 
     def evidence(self, shares: np.ndarray) -> np.ndarray:

@@ -12,7 +12,9 @@ import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
 from featsift.cancelling import checkpoint
-from featsift.kernels.jit import kernel, vector_kernel
+from featsift.data.target.loss import rough_exp
+from featsift.kernels.jit import inner_kernel, kernel, vector_kernel
+from featsift.kernels.simd import greater
 from featsift.kernels.vectors import add_scaled, copy_into, fill
 from featsift.stats.least_squares import without
 
@@ -20,7 +22,7 @@ MOST_SLOTS, _ROWS_A_SLOT = 100, 3
 # Before the data, a standardised column's effect is about this share of the noise. The data then revise it.
 PRIOR_EFFECT = 0.3
 _CACHED_CELLS = 12_000_000
-_NEGLIGIBLE_LOG = -30.0
+_NEGLIGIBLE_LOG, _NEVER = -30.0, -1e30
 
 
 class Regression(NamedTuple):
@@ -86,9 +88,9 @@ def _enter(fit: Fit, gram: Gram, slot: int, column: int, penalty: float) -> None
 
 @vector_kernel
 def _leave(fit: Fit, slot: int) -> None:
-    slots, inverse, loadings, left = fit
-    slots[slot], own, pivot = -1, loadings[slot], 1 / inverse[slot, slot]
-    _deflate(left, own, -pivot)
+    """Once `left` is without it."""
+    slots, inverse, loadings, _ = fit
+    own, pivot = loadings[slot], 1 / inverse[slot, slot]
     for other in range(len(slots)):
         if slots[other] >= 0:
             factor = -inverse[other, slot] * pivot
@@ -108,57 +110,74 @@ def _deflate(left: np.ndarray, own: np.ndarray, pivot: float) -> None:
         add_scaled(left[1 + response], -pivot * own[response], new)
 
 
+@inner_kernel
+def _rough_log(x: np.float32) -> np.float32:
+    """Within 0.01 down to 1e-6. Unlike the library's, it vectorises."""
+    root = np.sqrt(np.sqrt(np.sqrt(np.sqrt(x))))
+    z = (root - np.float32(1)) / (root + np.float32(1))
+    return z * (np.float32(32) + z * z * (np.float32(32 / 3) + z * z * np.float32(32 / 4.4)))
+
+
 @vector_kernel
-def bayes_factors(fit: Fit, penalty: float, sums: np.ndarray) -> float:
-    """Of each column as one more, with noise of variance 1. Writes their running sums, over e to the result."""
-    left, best = fit.left, -np.inf
-    fill(sums, 0.0)
+def bayes_factors(fit: Fit, penalty: float, factors: np.ndarray) -> tuple[float, float]:
+    """Of each column as one more, with noise of variance 1. Gives the log of their unit, and their sum."""
+    left, count = fit.left, len(fit.left) - 1
+    fill(factors, 0.0)
     for response in range(1, len(left)):
         own = left[response]
-        for j in range(len(sums)):
-            sums[j] += own[j] * own[j]
-    for j in range(len(sums)):
-        pivot = max(left[0, j], 0.0) + penalty
-        sums[j] = (sums[j] / pivot + (len(left) - 1) * math.log(penalty / pivot)) / 2
+        for j in range(len(factors)):
+            factors[j] += own[j] * own[j]
+    squares = left[0]
+    for j in range(len(factors)):
+        inverse = 1 / (abs(squares[j]) + penalty)
+        factors[j] = (factors[j] * inverse + count * _rough_log(np.float32(penalty * inverse))) / 2
     for column in fit.slots:
         if column >= 0:
-            sums[column] = -np.inf
-    for j in range(len(sums)):
-        best = max(best, sums[j])
-    total = 0.0
-    for j in range(len(sums)):
-        total += math.exp(sums[j] - best) if sums[j] - best > _NEGLIGIBLE_LOG else 0.0
-        sums[j] = total
-    return best
+            factors[column] = _NEVER
+    best, total = _NEVER, 0.0
+    for j in range(len(factors)):
+        best = greater(best, factors[j])
+    for j in range(len(factors)):
+        half = np.float32((factors[j] - best) / 2)
+        factors[j] = rough_exp(half) ** 2 if half > _NEGLIGIBLE_LOG / 2 else 0.0
+        total += factors[j]
+    return best, total
 
 
 @kernel
 def sweep(fit: Fit, gram: Gram, penalty: float, uniforms: np.ndarray) -> None:
     """Redraw each slot. `fit` comes empty, but for the columns in its `slots` and all of its `left`.
 
-    Each size is half as likely beforehand as the one before, and so are all sets of one size alike.
+    The prior is beta-binomial: each size is about half as likely as the one before, and its sets are alike.
     """
-    held, sums = fit.slots.copy(), np.empty(fit.left.shape[1])
+    held, factors = fit.slots.copy(), np.empty(fit.left.shape[1])
     fill(fit.slots, -1)
-    size, is_stale, scale = 0, True, 0.0
+    size, is_stale, unit, total = 0, True, 0.0, 0.0
     for slot in range(len(held)):
         if held[slot] >= 0:
             _enter(fit, gram, slot, held[slot], penalty)
             size += 1
     for slot in range(len(held)):
         if held[slot] >= 0:
-            _leave(fit, slot)
-            size, is_stale = size - 1, True
+            _deflate(fit.left, fit.loadings[slot], -1 / fit.inverse[slot, slot])
+            fit.slots[slot], size, is_stale = -1, size - 1, True
         if is_stale:
-            scale, is_stale = bayes_factors(fit, penalty, sums), False
+            (unit, total), is_stale = bayes_factors(fit, penalty, factors), False
         # Against staying empty. The same set could lie in any of the empty slots.
-        odds = (size + 1) / (2 * len(sums) - size) / (len(held) - size)
-        drawn = uniforms[slot] * (sums[-1] + math.exp(-scale) / odds)
-        if drawn < sums[-1]:
-            column = 0
-            while sums[column] <= drawn:
-                column += 1
-            _enter(fit, gram, slot, column, penalty)
+        odds = (size + 1) / (2 * len(factors) - size) / (len(held) - size)
+        drawn = uniforms[slot] * (total + math.exp(-unit) / odds)
+        column = 0 if drawn < total else len(factors)
+        while column < len(factors) and (drawn := drawn - factors[column]) >= 0:
+            column += 1
+        if column == held[slot]:  # as most often, and then the weights are still right
+            _deflate(fit.left, fit.loadings[slot], 1 / fit.inverse[slot, slot])
+            fit.slots[slot] = column
+        else:
+            if held[slot] >= 0:
+                _leave(fit, slot)
+            if column < len(factors):
+                _enter(fit, gram, slot, column, penalty)
+        if column < len(factors):
             size, is_stale = size + 1, True
 
 
@@ -181,8 +200,8 @@ def draws(regression: Regression, count: int, rng: np.random.Generator) -> np.nd
     for step in range(count):
         checkpoint()
         responses = without(values, basis)
-        for response, out in zip(responses, crossed, strict=True) if len(hidden) or not step else ():
-            products(columns, response, out)
+        if len(hidden) or not step:
+            crossed[:] = responses.astype(np.float32) @ columns.T
         residuals = responses - explained
         squares = share * residuals @ residuals.T + share * weights.T @ weights / variance
         whitening = np.sqrt(share) * _precision_root(squares, freedom + len(weights), rng)
@@ -206,6 +225,8 @@ def draws(regression: Regression, count: int, rng: np.random.Generator) -> np.nd
 def _precision_root(squares: np.ndarray, freedom: float, rng: np.random.Generator) -> np.ndarray:
     """A root of the noise's inverse covariance, drawn from Wishart's distribution by Bartlett's method."""
     count = len(squares)
+    if count == 1:
+        return np.sqrt(rng.chisquare(max(freedom, 1)) / squares)
     root = np.triu(rng.standard_normal((count, count)), 1)
     np.fill_diagonal(root, np.sqrt(rng.chisquare(np.maximum(freedom - np.arange(count), 1))))
     return root @ np.linalg.inv(np.linalg.cholesky(squares))

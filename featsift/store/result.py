@@ -98,6 +98,7 @@ class Coefficients(_Plain):
     terms: list[Coefficient]
     rows: int
     ratio: str | None  # what e to the power of a coefficient is a ratio of: "odds" or "hazard"
+    penalised: bool = False
 
 
 class HeldOut(_Plain):
@@ -141,6 +142,16 @@ class Surrogate(_Plain):
     agreement: float | None  # the correlation of those scores
     agrees: bool
     searched_again: bool  # with the model itself
+
+
+class Tests(_Plain):
+    """How the q-values were had."""
+
+    method: str  # "spike-and-slab", "moderated" or "any shape"
+    chains: int = 0
+    draws: int = 0  # of all chains, after their burn-in
+    latent: bool = False  # whether the sampler drew a hidden normal outcome
+    blocks: bool = False  # whether rows that are alike were kept apart, not averaged
 
 
 class Result(_Plain):
@@ -188,6 +199,10 @@ class Result(_Plain):
     signal: bool | None = None  # False if chance alone would often give as much; None if that was not tested
     fdr: float | None = None
     q_values: dict[str, float] | None = None  # with `fdr`, for each candidate that is not included
+    clusters: dict[str, list[str]] | None = None  # with `fdr`: the columns that each selected one stands for
+    tests: Tests | None = None
+    counts: bool = False  # whether the tests adjusted for the rows' totals, as in a wide table of counts
+    class_sizes: list[int] = []
     rows_searched: int | None = None  # if a sample decided
     model_reason: str | None = None  # why this model, if it was chosen automatically
     max_cost: float | None = None
@@ -223,6 +238,10 @@ class Result(_Plain):
         """Best first."""
         chosen = set(self.chosen.features)
         return [name for name in self.order if name in chosen]
+
+    def cluster_of(self, name: str) -> list[str]:
+        """Itself first."""
+        return [name, *(one for one in (self.clusters or {}).get(name, ()) if one != name)]
 
     def with_size(self, size: int) -> "Result":
         """With a curve, a size that the search did not score is a prefix of the order, with the curve's score."""

@@ -54,6 +54,7 @@ class SearchConfig(Settings):
     max_cost: float | None = Field(None, ge=0, allow_inf_nan=False)
     fdr: float | None = Field(None, gt=0, lt=1)
     refit: bool = False
+    all_relevant: bool = False
 
     @classmethod
     def _title(cls) -> str:
@@ -72,12 +73,18 @@ class SearchConfig(Settings):
     def _consistent(self) -> Self:
         if self.n_features is not None and self.tolerance is not None:
             raise ValueError("n_features and tolerance both decide the size. Give only one.")
-        if self.fdr is not None and (self.n_features or self.tolerance is not None):
-            raise ValueError("fdr decides the size by itself. Give it without n_features or tolerance.")
-        if self.fdr is not None and self.strategy != "auto":
-            raise ValueError("fdr has its own search. Leave the strategy at auto.")
+        rule = "all_relevant" if self.all_relevant else "fdr"
+        if self.is_tested and (self.n_features or self.tolerance is not None):
+            raise ValueError(f"{rule} decides the size by itself. Give it without n_features or tolerance.")
+        if self.is_tested and self.strategy != "auto":
+            raise ValueError(f"{rule} has its own search. Leave the strategy at auto.")
         check_backend(self.backend, self.address, self.n_jobs, self.eval_timeout)
         return self
+
+    @property
+    def is_tested(self) -> bool:
+        """Whether a false discovery rate decides the answer."""
+        return self.fdr is not None or self.all_relevant
 
     def make_backend(self) -> Backend:
         return Backend(self.backend, self.address, self.n_jobs, isolate=self.eval_timeout is not None)

@@ -2,21 +2,22 @@
 
 import warnings
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import get_tags
 
 from featsift.data.copies import first_rows, with_copies
+from featsift.data.counts import with_totals
 from featsift.data.dataset import Dataset
 from featsift.data.folds import folds_among, is_count, make_folds, parts_copies
 from featsift.data.sampling import topped_up, weighted_rows
 from featsift.data.target import TASKS, Fold, NoTarget
 from featsift.engine.stages.cross_fitting import cross_fits
 from featsift.engine.stages.fitting import stage_name
-from featsift.engine.stages.runner import leaves, merges_rows
+from featsift.engine.stages.runner import leaves, looks_at_target, merges_rows
 from featsift.errors import InputError, listing
 from featsift.models.adapters.estimators import final_step, takes_weighted_sample
 from featsift.models.cross_validation import CrossValidation
@@ -24,6 +25,7 @@ from featsift.scorers.boosting.scorer import can_stand_in
 from featsift.scorers.choice import model_traits
 from featsift.store.digests import fingerprint
 from featsift.store.result import Result
+from featsift.strategies.evidence.table import totals_go_with_target
 from featsift.strategies.protocol import Problem, Strategy
 from featsift.strategies.space import (
     SearchSpace,
@@ -44,11 +46,6 @@ from featsift.workflow.validation import check_missing_values, make_validation
 
 _SECONDS_A_PAIR = 1e-9  # of a training and a test row, in k-NN on a few columns
 _LONG_SECONDS = 3600
-
-
-def _looks_at_target(stage: Any) -> bool:
-    unsupervised = getattr(stage, "method", None) == "variance"
-    return not unsupervised and (hasattr(stage, "estimator") or get_tags(stage).target_tags.required)
 
 
 def _asks_only_for_scores(strategy: Strategy) -> bool:
@@ -121,7 +118,7 @@ class Preparation:
         self.space = self._space(names, config.include, sorted(excluded), sized=config.stages is None)
         self.forced = {names[column] for column in self.space.forced.items}
         if not (parent or merges_rows(config.stages)):  # an outer fold has the table's
-            self.table = data = with_copies(data, self.allowed)
+            self.table = data = with_totals(with_copies(data, self.allowed), self.space.units.items)
         folds = self._folds(data)
         self.brings_model = False  # whether the search will choose it. Until then it is the linear one.
         self.estimator, self.model_reason = self._model(folds)
@@ -190,6 +187,20 @@ class Preparation:
             "strategy auto with a number as cv."
         ]
 
+    @cached_property
+    def totals_mislead(self) -> bool:
+        return totals_go_with_target(self.table, self.config.random_state)
+
+    @property
+    def count_notes(self) -> list[str]:
+        if not self.totals_mislead:
+            return []
+        note = (
+            "The columns are counts, and the rows' totals go with the target, as when one class was sequenced more "
+            "deeply. Tests against chance adjust for the totals, but a model's score may come from them alone."
+        )
+        return [note + " To normalise the rows, add the stage log-cpm or clr." * (self.plan.stages is None)]
+
     def _folds(self, data: Dataset) -> list[Fold]:
         config, data = self.config, data if self._folds_keep_copies else replace(data, copies=None)
         return make_folds(config.cv, data, config.random_state, self.shuffles)
@@ -233,27 +244,19 @@ class Preparation:
         self.validation = self.with_brought_model(self.validation, name, n_columns)
         self.sample_validation = replace(self.sample_validation, estimator=self.validation.estimator)
 
-    @property
-    def stages_are_blind(self) -> bool:
-        """Whether none can have seen the target. Of a user's own class, nothing is known."""
-        return all(
-            type(stage).__module__.startswith(("featsift.", "sklearn.")) and not _looks_at_target(stage)
-            for stage in leaves(self.plan.stages)
-        )
-
     def _make_plan(self) -> None:
-        plan = make_plan(self.config, self.table, self.validation)
         for stage in leaves(self.config.stages):
             if not (hasattr(stage, "fit") and hasattr(stage, "transform")):
                 raise InputError(
                     f"The stage {stage!r} is no transformer. Give one, such as Ranker('anova', k=100), a "
                     "Pipeline or a FeatureUnion."
                 )
-            if self.config.fdr and _looks_at_target(stage):
+            if self.config.is_tested and looks_at_target(stage):
                 raise InputError(
                     f"The stage {stage_name(stage)} looks at the target, so chance would pass fdr too often. Leave it "
                     "out: fdr takes wide tables as they are."
                 )
+        plan = make_plan(self.config, self.table, self.validation, has_model=not self.model_reason)
         if self.model_reason and plan.options and "--model" not in plan.options:
             plan = replace(plan, options=["--model", self.estimator, *plan.options])
         self._described_plan = {

@@ -23,7 +23,7 @@ from featsift.engine.outcome import Progress
 from featsift.engine.search import Driver, SearchSettings, run_search, score_all_features
 from featsift.engine.session import OutOfTime, Session
 from featsift.engine.stages.fitted import FittedStages
-from featsift.engine.stages.runner import StageRunner, merges_rows
+from featsift.engine.stages.runner import StageRunner, are_blind, merges_rows
 from featsift.engine.steering import SteeredDriver
 from featsift.engine.worker import Job
 from featsift.errors import InputError, RunError
@@ -340,7 +340,7 @@ class Run(Preparation):
         if config.racing and job.scorer.compiled is not None and not self.plan.is_default:
             notes.append("Racing was not needed: the compiled scorer is faster than its trials would be.")
         first = [*self.known.get("notes", ()), *weight_notes(self.validation, self.table), *staged.notes]
-        notes = [*first, *scoring_notes(self.validation, self.table), *self.copy_notes, *notes]
+        notes = [*first, *scoring_notes(self.validation, self.table), *self.copy_notes, *self.count_notes, *notes]
         check_failures(self.folder.path / ARCHIVE, result.failures)
         left_out = [*staged.dropped, *self.table.names] if (staged.origins >= 0).all() else []
         result = result.but(
@@ -384,7 +384,9 @@ class Run(Preparation):
             model_reason=self.model_reason,
             strategy=self.plan.strategy_name,
             plan=self.plan.options,
-            fdr=config.fdr,
+            fdr=getattr(self.plan.strategy, "fdr", None),
+            counts=self.table.totals is not None,
+            class_sizes=np.bincount(self.table.strata).tolist() if len(self.table.classes) else [],
             max_cost=config.max_cost,
             stages=[],
         )
@@ -396,7 +398,7 @@ class Run(Preparation):
             return self._drive(job, SearchSettings(Auto()), deadline)
         # After stages, a tolerance is about the columns that they were given, which the curve does not reach.
         tolerance = config.tolerance if self.plan.stages is None else None
-        asked = Asked(self.brings_model, tolerance, is_count(config.cv), self.stages_are_blind)
+        asked = Asked(self.brings_model, tolerance, is_count(config.cv), are_blind(self.plan.stages), self.totals_mislead)
         decision = decide(
             job, asked, self.session(_after(_DECIDING_SHARE, deadline)), partial(self._watch, job)
         )

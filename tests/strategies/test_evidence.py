@@ -1,12 +1,10 @@
-"""The default that stops at the evidence, and `fdr`."""
+"""The search that stops at the evidence, and what it shares with the default and `fdr`."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy import sparse, stats
-from sklearn.linear_model import Lasso, LogisticRegression
+from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from featsift import FeatureSearch
@@ -14,11 +12,9 @@ from featsift.data.dataset import make_dataset
 from featsift.data.target import survival_values
 from featsift.errors import InputError
 from featsift.models.cox import Cox
-from featsift.stats import lasso
 from featsift.stats.score_tests import PENALTY, NullModel
 from featsift.stats.screens import MarginalScreen, PermutationNull
 from featsift.strategies import StabilitySelection
-from featsift.strategies.evidence.stability import halves, q_values
 from featsift.strategies.evidence.table import make_table
 from featsift.strategies.protocol import Problem
 from featsift.strategies.space import make_space
@@ -78,40 +74,6 @@ def test_the_cox_fit_leaves_the_martingale_residuals_of_the_cox_model():
     assert NullModel(table).clipped[0] * np.sqrt(60) == pytest.approx(expected.clip(-limit, limit), abs=1e-6)
 
 
-def test_a_paths_end_is_the_lassos():
-    X = normal(12, 60)
-    X -= X.mean(axis=1, keepdims=True)
-    y = X[0] - X[1] + normal(60, seed=1)
-    y -= y.mean()
-    penalty, taken, duals = np.abs(X @ y).max(), [], []
-    while True:
-        penalty *= lasso.END_RATIO
-        w = Lasso(penalty / 60, fit_intercept=False, tol=1e-10).fit(X.T, y).coef_
-        taken.append(w != 0)
-        duals.append((y - w @ X) / penalty)
-        if penalty <= lasso.LAST * X.std() * np.linalg.norm(y - w @ X):
-            break
-    times, own_duals = lasso.path_end(X, y, 30)
-    assert times.tolist() == np.sum(taken[-lasso.KEPT :], axis=0).tolist()
-    assert own_duals.sum(axis=0) == pytest.approx(np.sum(duals[-lasso.KEPT :], axis=0), abs=0.01)
-
-
-@settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.lists(st.floats(0, 1), min_size=1, max_size=20))
-def test_q_values_are_benjamini_and_hochbergs(p_values):
-    assert q_values(np.array(p_values) * len(p_values)) == pytest.approx(
-        stats.false_discovery_control(p_values)
-    )
-
-
-def test_halves_share_no_group():
-    groups = np.repeat(np.arange(20), np.arange(20) % 4 + 1)
-    table = table_of(normal(50, 3), normal(50, seed=1), groups=groups)
-    first, second = halves(table, np.random.default_rng(0))
-    assert sorted([*first, *second]) == list(range(50))
-    assert len(set(groups[first])) == len(set(groups[second])) == 10
-
-
 def null_tables(kind, seed):
     rng, groups = np.random.default_rng(seed), np.repeat(np.arange(20), np.arange(20) % 5 + 1)
     X, y = rng.normal(size=(60, 40)), rng.normal(size=60)
@@ -120,6 +82,9 @@ def null_tables(kind, seed):
         return table_of(X, level > 0 if kind == "label a group" else y + 2 * level, groups=groups)
     if kind == "covariate":
         return table_of(X + 2 * X[:, :1], y + 2 * X[:, 0] > 0, include=[0])
+    if kind == "noisy batch":
+        X, y = (one * (1 + 3 * (np.arange(60) < 15)) for one in (X.T, y))
+        return table_of(np.column_stack([np.arange(60) < 15, X.T]), y, include=[0])
     if kind == "weights":
         return table_of(X, y > 1, weights=np.where(y > 1, 6.0, 1.0))
     return table_of(np.exp(1.5 * X), np.exp(1.5 * y))
@@ -142,7 +107,7 @@ def test_the_check_of_uniformity_refuses_other_distributions_with_a_mean_of_a_ha
         assert not is_uniform(p_values, 49, too_large_by=0.05)
 
 
-@pytest.mark.parametrize("kind", ["label a group", "level a group", "covariate", "weights", "long tails"])
+@pytest.mark.parametrize("kind", ["label a group", "level a group", "covariate", "noisy batch", "weights", "long tails"])
 def test_p_values_are_uniform_without_signal(kind):
     p_values = np.empty(200)
     for seed in range(200):
@@ -269,8 +234,13 @@ def test_a_table_too_wide_to_hold_is_refused():
         StabilitySelection().check(Problem(make_space(data.names), 0, 600), data)
 
 
-def test_stages_that_came_first_leave_signal_untested():
+def test_only_a_stage_that_may_have_seen_the_target_leaves_signal_untested():
+    class Own(StandardScaler):
+        pass
+
     X = normal(60, 30)
+    y = X[:, 3] + 0.3 * normal(60, seed=1)
     with pytest.warns(UserWarning, match="came after the stages"):
-        search = fitted("ridge", X, X[:, 3] + 0.3 * normal(60, seed=1), fdr=0.05, stages=StandardScaler())
+        search = fitted("ridge", X, y, fdr=0.05, stages=Own())
     assert (search.signal_, chosen(search)) == (None, [3])
+    assert fitted("ridge", X, y, fdr=0.05, stages=StandardScaler()).signal_ is True

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, Self, get_args
 
 import numpy as np
+from scipy.special import ndtri
 from sklearn.dummy import DummyRegressor
 from sklearn.model_selection import GroupKFold, KFold
 
@@ -22,6 +23,7 @@ Outputs = dict[
 
 ABSOLUTE_ERRORS = ("neg_mean_absolute_error", "d2_absolute_error_score")
 _LARGEST_RESIDUAL = 4  # standard deviations, so that no outlier decides a screen
+_TAIL = 0.025  # the share of the rows, at each end, that count as extreme
 
 
 class Judged(NamedTuple):
@@ -205,6 +207,19 @@ class Target:
             (values >= low if low == high else values > low) * 1 + (values > high), return_inverse=True
         )[1]
 
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Between which a hidden normal outcome of each row lies, in the shape (outputs, rows).
+
+        One target is known by its normal scores, so its scale does not matter. Of its extremes, and of a heap at an
+        end such as many zeros, only the side is known. Several targets are known exactly.
+        """
+        values = self.contrasts().T
+        if len(values) > 1:
+            return values, values
+        _, places, counts = np.unique(values[0], return_inverse=True, return_counts=True)
+        below = (counts.cumsum() - counts)[places] / len(self)
+        return normal_bounds(below, below + counts[places] / len(self))
+
     def outcomes_of(self, rows: np.ndarray) -> np.ndarray:
         """Some rows of the whole target's `outcomes`, so with the same columns whichever rows they are."""
         return self._outcomes[rows]
@@ -309,6 +324,15 @@ class NoTarget(Target):
 
     def outputs(self, model: Any, X: Any) -> Outputs:
         return {}
+
+
+def normal_bounds(below: np.ndarray, up_to: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From the shares of the rows that lie below each row, and not above it."""
+    is_low, is_high = below < _TAIL, up_to > 1 - _TAIL
+    middles = ndtri((below + up_to) / 2)
+    low = np.where(is_high, ndtri(np.minimum(below, 1 - _TAIL)), middles)
+    high = np.where(is_low, ndtri(np.maximum(up_to, _TAIL)), middles)
+    return np.where(is_low, -np.inf, low)[None], np.where(is_high & ~is_low, np.inf, high)[None]
 
 
 def allowed_folds(count: int, most: int, why: str, what: str) -> int:

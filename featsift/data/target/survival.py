@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
-from featsift.data.target.base import Fold, Judged, Outputs, Target, Task, allowed_folds, not_by_concordance
+from featsift.data.target.base import Fold, Judged, Outputs, Target, Task, allowed_folds, normal_bounds, not_by_concordance
 from featsift.errors import InputError, listing
 
 _MOST_PARTNERS = 500  # the rows with which each is compared, for its share of the concordance
@@ -164,6 +165,14 @@ class SurvivalTarget(Target):
         weights = np.ones(len(self)) if weights is None else weights
         moment = np.unique(self.time, return_inverse=True)[1]
         return (self.event - hazard_steps(moment, self.event, weights).cumsum()[moment])[:, None]
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The times' normal scores, by Kaplan and Meier's estimate. A censored one is a lower bound."""
+        moment = np.unique(self.time, return_inverse=True)[1]
+        failed = 1 - np.cumprod(np.append(1, 1 - hazard_steps(moment, self.event, np.ones(len(self)))))
+        low, high = normal_bounds(failed[moment], failed[moment + 1].clip(max=1))
+        outlived = ndtri(failed[moment + 1].clip(1 / len(self) ** 2, 1 - 1 / len(self)))
+        return np.where(self.event, low, outlived), np.where(self.event, high, np.inf)
 
     def expectation(
         self, model: Any, X: Any, rows: np.ndarray, weights: np.ndarray

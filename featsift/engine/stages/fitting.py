@@ -39,6 +39,8 @@ class FitStage:
     def __call__(self) -> Keep | Map:
         data, transformer = replace(self.data, X=self.matrix.get()), fresh_copy(self.transformer)
         try:
+            if hasattr(transformer, "leave_alone"):
+                transformer.leave_alone([data.names[column] for column in self.forced], data.names)
             if hasattr(transformer, "fit_dataset"):
                 transformer.set_params(n_jobs=self.n_jobs).fit_dataset(data)
             else:

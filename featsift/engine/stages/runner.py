@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from featsift.data.dataset import Dataset
@@ -47,6 +48,19 @@ class Flow:
 
 def merges_rows(stages: Any) -> bool:
     return any(map(changes_rows, leaves(stages)))
+
+
+def looks_at_target(stage: Any) -> bool:
+    unsupervised = getattr(stage, "method", None) == "variance"
+    return not unsupervised and (hasattr(stage, "estimator") or get_tags(stage).target_tags.required)
+
+
+def are_blind(stages: Any) -> bool:
+    """Whether none can have seen the target. Of a user's own class, nothing is known."""
+    return all(
+        type(stage).__module__.startswith(("featsift.", "sklearn.")) and not looks_at_target(stage)
+        for stage in leaves(stages)
+    )
 
 
 def leaves(stages: Any) -> list[Any]:

@@ -1,1 +1,1 @@
-"""Searches that compare columns with chance columns: the default for few rows, and `fdr`."""
+"""Searches by tests rather than by the model's score: `evidence`, `fdr` and `all_relevant`."""

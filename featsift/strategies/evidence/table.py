@@ -6,17 +6,18 @@ import numpy as np
 
 from featsift.data.copies import without_copies
 from featsift.data.dataset import Dataset
-from featsift.data.design import standardised
+from featsift.data.design import standardise, standardised
 from featsift.data.encoding import Encoding
 from featsift.data.folds import blocks_of
 from featsift.data.ragged import Ragged
 from featsift.data.sampling import even_sample
-from featsift.stats.score_tests import StandardisedTable
+from featsift.stats.score_tests import NullModel, StandardisedTable
 from featsift.strategies.protocol import WorkContext
-from featsift.strategies.space import SearchSpace
+from featsift.strategies.space import SearchSpace, make_space
 
 MOST_CELLS, FEWEST_ROWS, MOST_ROWS = 30_000_000, 500, 20_000
 _MOST_HELD = 200_000_000
+_TOTALS_LEVEL = 0.01
 MOST_LEVELS = 100  # of a candidate; its rarer levels are not tested
 
 
@@ -36,10 +37,13 @@ def make_table(data: Dataset, space: SearchSpace, seed: int) -> StandardisedTabl
     if sampled:
         data = data.rows(np.sort(even_sample(data, most, seed)))
     encoding = data.encoding()
-    columns, units = design_of(encoding, space.units, MOST_LEVELS)
-    covariates, _ = design_of(encoding, space.forced, data.n_rows)
+    columns, units, variances = design_of(encoding, space.units, MOST_LEVELS)
+    covariates = design_of(encoding, space.forced, data.n_rows)[0]
+    if data.totals is not None:  # a count is linear in the total, and the target more likely in its logarithm
+        covariates = np.vstack([covariates, standardised(np.array([data.totals, np.log1p(data.totals)]))])
     bare, n_sampled = data.columns(np.zeros(0, dtype=np.int64)), data.n_rows * sampled
-    table = StandardisedTable(columns, units, covariates, bare, blocks_of(data), space.n_units, n_sampled)
+    blocks = blocks_of(data)
+    table = StandardisedTable(columns, units, covariates, bare, blocks, space.n_units, n_sampled, variances)
     return table if data.groups is None or table.blocks is None else _merged(table, table.blocks)
 
 
@@ -48,14 +52,15 @@ def _merged(table: StandardisedTable, groups: np.ndarray) -> StandardisedTable:
     _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
     if (table.data.y != table.data.y[firsts][groups]).any():
         return table
-    columns = standardised(table.columns @ table.membership / sizes)
+    columns = table.columns @ table.membership / sizes
+    variances = table.variances * columns.var(axis=1)
     covariates = standardised(table.covariates @ table.membership / sizes)
     data = replace(table.data.rows(firsts), weights=np.bincount(groups, table.weights) / sizes)
-    return replace(table, columns=columns, covariates=covariates, data=data, blocks=None)
+    return replace(table, columns=standardised(columns), covariates=covariates, data=data, blocks=None, variances=variances)
 
 
-def design_of(encoding: Encoding, units: Ragged, most_levels: int) -> tuple[np.ndarray, np.ndarray]:
-    """The varying design columns of these units, and the unit of each."""
+def design_of(encoding: Encoding, units: Ragged, most_levels: int) -> tuple[np.ndarray, ...]:
+    """The varying design columns of these units, standardised; the unit of each; and its variance before."""
     spans = encoding.spans.take(units.items)
     owners = np.repeat(np.repeat(np.arange(len(units)), units.sizes), spans.sizes)
     wanted = np.ones(len(spans.items), dtype=bool)
@@ -64,6 +69,15 @@ def design_of(encoding: Encoding, units: Ragged, most_levels: int) -> tuple[np.n
         counts = np.bincount(codes[codes >= 0].astype(np.int64), minlength=spans.sizes[place])
         counts[-1] += np.isnan(codes).sum() * encoding.cleaning.indicated[units.items[place]]
         wanted[spans.starts[place] + np.argsort(-counts, kind="stable")[most_levels:]] = False
-    values = standardised(encoding.design(spans.items[wanted]))
-    varies = values.any(axis=1)
-    return values if varies.all() else values[varies], owners[wanted][varies]
+    values = np.ascontiguousarray(encoding.design(spans.items[wanted]), dtype=np.float64)
+    shares = np.full(values.shape[1], 1 / values.shape[1])
+    variances, varies = standardise(values, shares, np.sqrt(shares)), values.any(axis=1)
+    return values if varies.all() else values[varies], owners[wanted][varies], variances[varies]
+
+
+def totals_go_with_target(data: Dataset, seed: int) -> bool:
+    if data.totals is None:
+        return False
+    alone = replace(data, X=np.log1p(data.totals)[:, None], names=("total",), totals=None)
+    table = make_table(alone, make_space(alone.names), seed)
+    return bool((NullModel(table).test(table.columns) > -np.log(_TOTALS_LEVEL)).any())

@@ -18,6 +18,8 @@ from featsift.scorers.general import scoring_name
 from featsift.stats.intervals import Estimate, score_interval
 from featsift.store.journal import JOURNAL
 from featsift.store.result import CurvePoint, Result
+from featsift.strategies.evidence.base import AnySignal, shuffles
+from featsift.strategies.evidence.table import can_hold
 from featsift.strategies.protocol import Compute, Verdict
 from featsift.strategies.space import SearchSpace
 from featsift.strategies.steps import rising_sizes
@@ -41,6 +43,7 @@ class Asked(NamedTuple):
     tolerance: float | None = None
     may_repeat: bool = False  # whether the folds are ours to shuffle
     is_held_out: bool = True  # False if stages have seen the target of every row
+    totals_mislead: bool = False  # whether a prediction may come from the rows' totals alone
 
 
 @dataclass
@@ -164,13 +167,20 @@ class Default:
         (chances,) = (yield Compute([SingleTests(units)])) if len(units) else [units]
         supported = self.job.space.units.take(units[chances <= LEVEL]).items
         decision.facts["supported"] = [names[column] for column in supported]
-        if self.cross_fits:
-            return
-        if chances.min() > _SURE:  # they may still act together
-            yield from cross_fit.race()
-        decision.facts["signal"] = bool(chances.min() <= _SURE) or cross_fit.measured().has_signal(
-            cross_fit.goal
-        )
+        if not self.cross_fits:
+            if not (is_sure := bool(chances.min() <= _SURE)):  # they may still act together
+                yield from cross_fit.race()
+            decision.facts["signal"] = is_sure or cross_fit.measured().has_signal(cross_fit.goal)
+        if self._asked.totals_mislead and decision.facts["signal"]:
+            yield from self._test_beyond_totals()
+
+    def _test_beyond_totals(self) -> Steps:
+        job, seed = self.job, self.job.validation.seed
+        self.decision.facts["signal"] = None
+        if can_hold(job.data.n_rows, job.space):
+            leaders = np.vstack((yield Compute(shuffles(seed))))
+            (p_value,) = yield Compute([AnySignal(seed, leaders)])
+            self.decision.facts["signal"] = bool(p_value <= LEVEL)
 
     def _propose(self) -> Steps:
         """On all rows. Until the entries are measured, the most flexible gives the answer."""

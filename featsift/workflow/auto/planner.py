@@ -5,12 +5,13 @@ from typing import Any, ClassVar
 
 from featsift.data.dataset import Dataset
 from featsift.data.target import TASKS, NoTarget, Task
+from featsift.engine.stages.runner import are_blind
 from featsift.errors import InputError, suggestion
 from featsift.models.cross_validation import CrossValidation
 from featsift.scorers.choice import model_traits
 from featsift.strategies import STRATEGIES
 from featsift.strategies.protocol import Problem, Search, Strategy
-from featsift.workflow.auto.rules import MOST_ROWS
+from featsift.workflow.auto.rules import MOST_ROWS, shows_only_trends
 from featsift.workflow.auto.tasks import how_judged
 from featsift.workflow.config import SearchConfig
 
@@ -49,10 +50,11 @@ class Plan:
 
 
 def runs_default(config: SearchConfig, data: Dataset) -> bool:
-    return config.strategy == "auto" and config.fdr is None and not isinstance(data.target, NoTarget)
+    return config.strategy == "auto" and not config.is_tested and not isinstance(data.target, NoTarget)
 
 
-def make_plan(config: SearchConfig, data: Dataset, validation: CrossValidation) -> Plan:
+def make_plan(config: SearchConfig, data: Dataset, validation: CrossValidation, has_model: bool) -> Plan:
+    """`has_model`: the user chose it."""
     strategy = config.strategy
     if isinstance(strategy, Strategy):
         return Plan(config.stages, strategy)
@@ -67,8 +69,13 @@ def make_plan(config: SearchConfig, data: Dataset, validation: CrossValidation) 
         may_sample = how_judged(validation, data)[0]  # a ranker needs whole queries
         return Plan(config.stages, Auto(), [], MOST_ROWS[family] if may_sample else None)
     name, settings = "forward", dict[str, Any]()
-    if config.fdr is not None:
-        name, settings = "stability-selection", {"fdr": config.fdr}
-        settings |= {} if config.stages is None else {"screened": True}
+    if config.is_tested:
+        name = "all-relevant" if config.all_relevant else "spike-and-slab"
+        settings |= {} if config.fdr is None else {"fdr": config.fdr}
+        settings |= {} if are_blind(config.stages) else {"screened": True}
+    if config.all_relevant:
+        is_linear = model_traits(validation.estimator, data).family == "linear"
+        is_linear = is_linear if has_model else shows_only_trends(data, data.n_features)
+        settings |= {} if is_linear else {"interactions": True}
     words = [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
     return Plan(config.stages, STRATEGIES.create(name, **settings), ["--strategy", name, *words])

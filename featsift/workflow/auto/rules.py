@@ -22,10 +22,17 @@ class Entry(NamedTuple):
     model: str | None  # the named model that it brings, if the user gave none
 
 
+def _rows(data: Dataset) -> float:
+    return 2 * data.n_rows / max(len(data.classes), 2)  # each class needs its own
+
+
+def shows_only_trends(data: Dataset, width: int) -> bool:
+    return _rows(data) < max(_FEWEST_ROWS, min(_FEW_ROWS, width))
+
+
 def entries_for(data: Dataset, width: int, family: str | None) -> list[Entry]:
     """The simplest first. `family` is None if no model was given."""
-    rows = 2 * data.n_rows / max(len(data.classes), 2)  # each class needs its own
-    is_short, linear = rows < max(_FEWEST_ROWS, min(_FEW_ROWS, width)), data.target.linear_model
+    rows, is_short, linear = _rows(data), shows_only_trends(data, width), data.target.linear_model
     by_distance = data.n_rows <= neighbours.MOST_ROWS
     is_free = family is None and not (is_short or sparse.issparse(data.X)) and linear != "cox"
     table = [

@@ -27,7 +27,7 @@ class _Design:
         table, space = training.table, training.space
         self.rows = np.sort(even_sample(table, ENOUGH_ROWS, training.context.seed))
         encoding = (table if len(self.rows) == table.n_rows else table.rows(self.rows)).encoding()
-        self.columns, self.units = design_of(encoding, space.units, MOST_LEVELS)
+        self.columns, self.units, _ = design_of(encoding, space.units, MOST_LEVELS)
         self.covariates = design_of(encoding, space.forced, len(self.rows))[0]
 
     @cached_property
