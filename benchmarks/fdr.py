@@ -102,9 +102,13 @@ def related(folder, names=MATRICES):
                 test = stats.ttest_rel if is_paired else stats.ttest_ind
                 p_values = np.nan_to_num(test(Z[:half], Z[half:]).pvalue, nan=1)
                 theirs = np.flatnonzero(stats.false_discovery_control(p_values) <= RATE)
-                fitted = search("logistic", seed, all_relevant=True).fit(Z, y, groups=groups if is_paired else None)
+                fitted = search("logistic", seed, all_relevant=True).fit(
+                    Z, y, groups=groups if is_paired else None
+                )
                 found.append([judged(one, true)[:2] for one in (fitted.clusters_, theirs[:, None].tolist())])
-            text = "featsift {:.3f} false, {:.1f} of 60; t-test {:.3f}, {:.1f}".format(*np.mean(found, axis=0).ravel())
+            text = "featsift {:.3f} false, {:.1f} of 60; t-test {:.3f}, {:.1f}".format(
+                *np.mean(found, axis=0).ravel()
+            )
             print(f"{name}{', paired' * is_paired}: {text}", flush=True)
 
 
@@ -124,7 +128,11 @@ def boruta(_):
         return search(tall.lightgbm(True), seed, all_relevant=True).fit(X, y).get_support()
 
     def theirs(X, y, seed):
-        return BorutaPy(RandomForestClassifier(max_depth=5), n_estimators="auto", random_state=seed).fit(X, y).support_
+        return (
+            BorutaPy(RandomForestClassifier(max_depth=5), n_estimators="auto", random_state=seed)
+            .fit(X, y)
+            .support_
+        )
 
     ours(*copies_and_xor(np.random.default_rng(0), 300)[:2], 0)  # loads the kernels
     for label, method in (("featsift", ours), ("BorutaPy", theirs)):
@@ -157,7 +165,12 @@ def nulls(folder):
         return *depth(rng)[:3], {"stages": Reducer("log-cpm")}
 
     def real_batch(rng):
-        return np.column_stack([study, logs]), rng.normal(size=len(raw)) * (1 + 2 * study), "ridge", {"include": [0]}
+        return (
+            np.column_stack([study, logs]),
+            rng.normal(size=len(raw)) * (1 + 2 * study),
+            "ridge",
+            {"include": [0]},
+        )
 
     def small_batch(rng):
         batch = np.arange(150) < 30

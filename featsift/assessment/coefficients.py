@@ -76,7 +76,9 @@ def coefficients_of(data: Dataset, validation: CrossValidation, columns: np.ndar
         ][: max(_MOST_TERMS // len(columns), 30)]
     odds = isinstance(last, LogisticRegression) and len(outcomes) == 1
     ratio = "hazard" if is_cox else "odds" if odds else None
-    return Coefficients(terms=terms[:_MOST_TERMS], rows=len(rows), ratio=ratio, penalised=bool(ratio) and _is_penalised(last))
+    return Coefficients(
+        terms=terms[:_MOST_TERMS], rows=len(rows), ratio=ratio, penalised=bool(ratio) and _is_penalised(last)
+    )
 
 
 def _is_penalised(model: Any) -> bool:

@@ -46,7 +46,9 @@ class FoldResult:
         """With no score yet."""
         seconds = result.search_seconds + sum(stage.seconds for stage in result.stages)
         clusters = [one for one in map(result.cluster_of, result.selected) if len(one) > 1]
-        return cls(result.selected, result.included, result.size, width, test_rows, seconds, clusters=clusters)
+        return cls(
+            result.selected, result.included, result.size, width, test_rows, seconds, clusters=clusters
+        )
 
     @classmethod
     def recall(cls, folder: Folder, key: Any) -> Self | None:

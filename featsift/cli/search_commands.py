@@ -52,7 +52,8 @@ def select(
     ] = None,
     bands: Annotated[int | None, of_search("WIDTH", "Group each run of neighbouring columns.", min=1)] = None,
     fdr: Annotated[
-        float | None, of_search("Q", "Instead of a size: the columns that are needed, at this false discovery rate.")
+        float | None,
+        of_search("Q", "Instead of a size: the columns that are needed, at this false discovery rate."),
     ] = None,
     all_relevant: Annotated[
         bool, of_search("", "Every column that is related to the target, at --fdr or 0.1.", "--all-relevant")

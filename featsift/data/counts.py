@@ -27,7 +27,9 @@ def count_columns(X: Matrix, columns: np.ndarray) -> np.ndarray:
         return np.setdiff1d(columns, entries.col[~_is_count(entries.data)])
     numeric = columns[~encoding.categorical[columns]]
     chunks = (numeric[chunk] for chunk in column_chunks(X.shape[0], len(numeric)))
-    return np.concatenate([numeric[:0], *(one[_is_count(encoding.values(one)).all(axis=1)] for one in chunks)])
+    return np.concatenate(
+        [numeric[:0], *(one[_is_count(encoding.values(one)).all(axis=1)] for one in chunks)]
+    )
 
 
 def _is_count(values: np.ndarray) -> np.ndarray:
@@ -46,11 +48,13 @@ def with_totals(data: Dataset, candidates: np.ndarray) -> Dataset:
     if len(candidates) < fewest:
         return data
     blocks = partial(_blocks, data.X, candidates)
-    totals = np.sum([block.sum(axis=0) for block in blocks()], axis=0, dtype=np.float64)
+    totals = np.array([block.sum(axis=0) for block in blocks()], dtype=np.float64).sum(axis=0)
     if max(block.max() for block in blocks()) <= _LARGEST_CODE or not np.ptp(totals):
         return data
     is_high = (totals >= totals.mean()).astype(np.float64)
-    sums, highs = np.vstack([block @ np.column_stack([np.ones(len(totals)), is_high]) for block in blocks()]).T
+    sums, highs = np.vstack(
+        [block @ np.column_stack([np.ones(len(totals)), is_high]) for block in blocks()]
+    ).T
     # In a table of other whole numbers, one wide-ranging column makes the total and the rest do not follow.
     typical, whole = np.median(highs[sums > 0] / sums[sums > 0]), highs.sum() / sums.sum()
     return replace(data, totals=totals) if typical > (is_high.mean() + whole) / 2 else data

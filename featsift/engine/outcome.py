@@ -58,8 +58,15 @@ def facts_of_verdict(verdict: Verdict, ranking: np.ndarray, job: Job) -> dict[st
         each = np.repeat(verdict.q_values, space.units.sizes).tolist()
         q_values = {names[column]: q for column, q in zip(space.units.items.tolist(), each, strict=True)}
     order = [names[column] for column in (*space.forced.items, *space.units.take(ranking).items)]
-    facts: dict[str, Any] = {"order": order, "signal": verdict.signal, "q_values": q_values, "rows_searched": verdict.rows}
+    facts: dict[str, Any] = {
+        "order": order,
+        "signal": verdict.signal,
+        "q_values": q_values,
+        "rows_searched": verdict.rows,
+    }
     if verdict.clusters is not None:
         clusters = [(space.units[one[0]], space.units.take(one).items) for one in verdict.clusters]
-        facts["clusters"] = {names[own]: [names[j] for j in every] for first, every in clusters for own in first}
+        facts["clusters"] = {
+            names[own]: [names[j] for j in every] for first, every in clusters for own in first
+        }
     return facts | {"tests": verdict.tests and Tests(**verdict.tests)}

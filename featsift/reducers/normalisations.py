@@ -70,7 +70,9 @@ class Normalisation(ReduceMethod):
         if isinstance(part, pd.DataFrame):
             values = part.to_numpy(np.float64, copy=True, na_value=np.nan)
         else:
-            values = (part.tocsr() if self.keeps_sparse and sparse.issparse(part) else dense(part)).astype(float)
+            values = (part.tocsr() if self.keeps_sparse and sparse.issparse(part) else dense(part)).astype(
+                float
+            )
         if not self.takes_negatives and len(faulty := np.flatnonzero((values < 0).sum(axis=0))):
             names = listing(column_names(X)[column] for column in columns[faulty])
             raise InputError(

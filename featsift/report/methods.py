@@ -65,8 +65,12 @@ def _data(result: Result) -> list[str]:
         f"The task was to {words.goal(result)} ({words.task_phrase(result)}).",
     ]
     if 0 < len(result.class_sizes) <= _MOST_NAMES:
-        sizes = ", ".join(f"{size:,} {one!r}" for one, size in zip(result.classes, result.class_sizes, strict=True))
-        sentences.append(f"The rows{' of the sample' * (sum(result.class_sizes) != result.rows)} were {sizes}.")
+        sizes = ", ".join(
+            f"{size:,} {one!r}" for one, size in zip(result.classes, result.class_sizes, strict=True)
+        )
+        sentences.append(
+            f"The rows{' of the sample' * (sum(result.class_sizes) != result.rows)} were {sizes}."
+        )
     if result.set_aside:
         verb = "was" if len(result.set_aside) == 1 else "were"
         sentences.append(f"Before that, {counted(len(result.set_aside), 'column')} {verb} set aside.")
@@ -173,6 +177,10 @@ def _assessment(result: Result, held_out: HeldOut) -> list[str]:
             f"{shown_score(fmean(shuffled), scoring)} (p = {held_out.p_value:.2g})."
         )
     if (stability := facts.stability(held_out, result)) is not None:
-        counted_by = ", with overlapping clusters counted as one," * bool(result.tests and result.tests.chains)
-        sentences.append(f"The stability of the selection{counted_by} was {stability:.2f} (Nogueira et al., 2018).")
+        counted_by = ", with overlapping clusters counted as one," * bool(
+            result.tests and result.tests.chains
+        )
+        sentences.append(
+            f"The stability of the selection{counted_by} was {stability:.2f} (Nogueira et al., 2018)."
+        )
     return sentences + ([held_out.cut_short] if held_out.cut_short else [])

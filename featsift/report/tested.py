@@ -17,7 +17,9 @@ def sentences(result: Result) -> list[str]:
             "score test, and q-values were estimated from row-permuted copies of the table."
         ]
     if result.strategy == "evidence":
-        return [f"Features were added stepwise by score tests{given}, and compared with the results for permuted rows."]
+        return [
+            f"Features were added stepwise by score tests{given}, and compared with the results for permuted rows."
+        ]
     return []
 
 

@@ -149,7 +149,9 @@ def outcome_phrase(result: Result) -> str:
 
 def adjusted_for(result: Result) -> str:
     """What the tests against chance took as given; empty if nothing."""
-    return " and ".join(["the included features"] * bool(result.included) + ["the rows' totals"] * result.counts)
+    return " and ".join(
+        ["the included features"] * bool(result.included) + ["the rows' totals"] * result.counts
+    )
 
 
 def none_passed(result: Result) -> str:

@@ -76,7 +76,9 @@ def levels_of(table: StandardisedTable, rng: np.random.Generator) -> list[np.nda
     return [(rng.uniform(one.min(), one.max(), len(one)) < one).astype(np.int64) for one in residuals]
 
 
-def shape_p_values(table: StandardisedTable, order: np.ndarray, rng: np.random.Generator, map: Map = map) -> np.ndarray:
+def shape_p_values(
+    table: StandardisedTable, order: np.ndarray, rng: np.random.Generator, map: Map = map
+) -> np.ndarray:
     """With Bonferroni's bound over all that was tried. `order` has the columns, the likeliest to matter first."""
     codes, ways = ranked_bins(table.columns), [one for one in levels_of(table, rng) if one.any()]
     width, least = len(codes), np.ones(len(codes))

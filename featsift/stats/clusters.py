@@ -56,7 +56,9 @@ def q_values_of(errors: np.ndarray) -> np.ndarray:
 
 def is_steady(clusters: list[Cluster], n_chains: int, rate: float) -> bool:
     """Whether, by the chains' disagreement, each q-value is known closely or lies clearly on one side of `rate`."""
-    misses = np.array([1 - one.hits.reshape(n_chains, -1).mean(axis=1) for one in clusters]).reshape(-1, n_chains)
+    misses = np.array([1 - one.hits.reshape(n_chains, -1).mean(axis=1) for one in clusters]).reshape(
+        -1, n_chains
+    )
     each = np.cumsum(misses, axis=0) / np.arange(1, len(misses) + 1)[:, None]
     errors = each.std(axis=1, ddof=1) / np.sqrt(n_chains)
     return bool((errors <= np.maximum(rate, np.abs(each.mean(axis=1) - rate)) / 3).all())

@@ -15,7 +15,6 @@ from featsift.cancelling import checkpoint
 from featsift.data.matrix import dense
 from featsift.data.target import Fold
 from featsift.kernels.jit import vector_kernel
-from featsift.kernels.vectors import add_scaled, dot
 from featsift.stats.cox_likelihood import (
     DIVERGED,
     RiskSets,

@@ -1,5 +1,7 @@
 """Moderated tests of each column by itself (Smyth, 2004): a column's variance borrows from all the others'."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import optimize, special, stats
 
@@ -20,13 +22,17 @@ def variance_prior(variances: np.ndarray, freedom: float) -> tuple[float, float]
     logs = np.log(variances[(variances > 0) & np.isfinite(variances)])
     if len(logs) < _FEWEST_COLUMNS:
         return 0.0, 1.0
-    excess = max(logs.var(ddof=1) - special.polygamma(1, freedom / 2), special.polygamma(1, _MOST_PRIOR_FREEDOM / 2))
+    excess = max(
+        logs.var(ddof=1) - special.polygamma(1, freedom / 2), special.polygamma(1, _MOST_PRIOR_FREEDOM / 2)
+    )
     half = optimize.brentq(lambda one: special.polygamma(1, one) - excess, 1e-4, _MOST_PRIOR_FREEDOM)
     offsets = [special.digamma(one) - np.log(one) for one in (half, freedom / 2)]
     return 2 * half, float(np.exp(logs.mean() + offsets[0] - offsets[1]))
 
 
-def moderated_p_values(columns: np.ndarray, scales: np.ndarray, design: np.ndarray, freedom: int) -> np.ndarray:
+def moderated_p_values(
+    columns: np.ndarray, scales: np.ndarray, design: np.ndarray, freedom: int
+) -> np.ndarray:
     """F tests of each column on the orthonormal `design`. `scales` restore the columns' squares to their units."""
     totals, freedom = dots(columns, columns), freedom - len(design)
     if freedom < 1 or not len(design):
@@ -35,10 +41,14 @@ def moderated_p_values(columns: np.ndarray, scales: np.ndarray, design: np.ndarr
     left = np.maximum(totals - explained, 0) * (totals > NEGLIGIBLE)
     prior_freedom, prior = variance_prior(left * scales / freedom, freedom)
     # A column far noisier than the rest is another kind, and is not made to look quieter than chance allows.
-    is_apart = stats.f.sf(left * scales / freedom / prior, freedom, max(prior_freedom, 1e-9)) < 1 / len(columns)
+    is_apart = stats.f.sf(left * scales / freedom / prior, freedom, max(prior_freedom, 1e-9)) < 1 / len(
+        columns
+    )
     borrowed = prior_freedom * ~is_apart
     variances = (left + borrowed * prior / np.maximum(scales, 1e-300)) / (freedom + borrowed)
-    p_values = stats.f.sf(explained / len(design) / np.maximum(variances, 1e-300), len(design), freedom + borrowed)
+    p_values = stats.f.sf(
+        explained / len(design) / np.maximum(variances, 1e-300), len(design), freedom + borrowed
+    )
     return np.where(totals > NEGLIGIBLE, p_values, 1.0)
 
 
@@ -46,9 +56,11 @@ def trend_p_values(table: StandardisedTable) -> np.ndarray:
     """Given the covariates. With groups: within them, as a paired test, and between them, joined by Fisher's rule."""
     residuals, scales = NullModel(table).residuals, table.variances / max(table.variances.max(), 1e-300)
     if table.blocks is None:
-        return moderated_p_values(without(table.columns, table.basis), scales, residuals, table.n_rows - len(table.basis))
+        return moderated_p_values(
+            without(table.columns, table.basis), scales, residuals, table.n_rows - len(table.basis)
+        )
     membership, sizes = table.membership, np.bincount(table.blocks)
-    strata = [
+    strata: list[tuple[Callable[[np.ndarray], np.ndarray], int]] = [
         (Whitening(np.ones(1), membership, 1.0), table.n_rows - len(sizes)),
         (lambda vectors: vectors @ membership / np.sqrt(sizes), len(sizes)),
     ]

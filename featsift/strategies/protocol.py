@@ -162,7 +162,9 @@ class Verdict:
     at_once: int = 50  # how many of them make a batch, after which a tolerance may end the scoring
     signal: bool | None = None  # False if chance alone would often give as much
     q_values: np.ndarray | None = None  # one a free unit
-    clusters: Sequence[np.ndarray] | None = None  # for each unit that passed: it, then those that it stands for
+    clusters: Sequence[np.ndarray] | None = (
+        None  # for each unit that passed: it, then those that it stands for
+    )
     tests: dict[str, Any] | None = None  # how the q-values were had: the fields of a Result's `Tests`
     rows: int | None = None  # how many rows decided, if not all
     note: str | None = None  # for the user

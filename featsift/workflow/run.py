@@ -340,7 +340,13 @@ class Run(Preparation):
         if config.racing and job.scorer.compiled is not None and not self.plan.is_default:
             notes.append("Racing was not needed: the compiled scorer is faster than its trials would be.")
         first = [*self.known.get("notes", ()), *weight_notes(self.validation, self.table), *staged.notes]
-        notes = [*first, *scoring_notes(self.validation, self.table), *self.copy_notes, *self.count_notes, *notes]
+        notes = [
+            *first,
+            *scoring_notes(self.validation, self.table),
+            *self.copy_notes,
+            *self.count_notes,
+            *notes,
+        ]
         check_failures(self.folder.path / ARCHIVE, result.failures)
         left_out = [*staged.dropped, *self.table.names] if (staged.origins >= 0).all() else []
         result = result.but(
@@ -398,7 +404,13 @@ class Run(Preparation):
             return self._drive(job, SearchSettings(Auto()), deadline)
         # After stages, a tolerance is about the columns that they were given, which the curve does not reach.
         tolerance = config.tolerance if self.plan.stages is None else None
-        asked = Asked(self.brings_model, tolerance, is_count(config.cv), are_blind(self.plan.stages), self.totals_mislead)
+        asked = Asked(
+            self.brings_model,
+            tolerance,
+            is_count(config.cv),
+            are_blind(self.plan.stages),
+            self.totals_mislead,
+        )
         decision = decide(
             job, asked, self.session(_after(_DECIDING_SHARE, deadline)), partial(self._watch, job)
         )

@@ -21,7 +21,9 @@ def table(tmp_path, monkeypatch):
 
 
 def test_fdr_shows_clusters_and_says_only_what_it_did():
-    found = featsift("select t.csv --target y --model logistic --fdr 0.05 --assess --outer-cv 2 --out run --json")
+    found = featsift(
+        "select t.csv --target y --model logistic --fdr 0.05 --assess --outer-cv 2 --out run --json"
+    )
     assert [one[0] for one in found["clusters"]] == found["selected"]
     assert sorted(map(sorted, found["clusters"])) == [["g1", "twin"], ["g2"]]
     assert found["stability"] == 1
@@ -31,7 +33,14 @@ def test_fdr_shows_clusters_and_says_only_what_it_did():
     assert "at least one of them is needed" in page
     assert "Odds ratio per SD, penalised" in page
     paragraph = methods.paragraph(result)
-    for phrase in ("50 'ill', 100 'well'", "probit", "A cluster is false if", "chains", "Spector", "had no part in the selection"):
+    for phrase in (
+        "50 'ill', 100 'well'",
+        "probit",
+        "A cluster is false if",
+        "chains",
+        "Spector",
+        "had no part in the selection",
+    ):
         assert phrase in paragraph
     assert "included" not in paragraph
     assert "adjusted" not in paragraph
@@ -48,5 +57,7 @@ def test_all_relevant_lists_both_twins():
 
 
 def test_an_unpenalised_fit_is_not_called_penalised():
-    featsift("select t.csv --target y --model logistic --set model.C=inf --strategy forward --n-features 1 --out run")
+    featsift(
+        "select t.csv --target y --model logistic --set model.C=inf --strategy forward --n-features 1 --out run"
+    )
     assert not load_run("run")._result().coefficients.penalised

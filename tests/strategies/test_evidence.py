@@ -107,7 +107,9 @@ def test_the_check_of_uniformity_refuses_other_distributions_with_a_mean_of_a_ha
         assert not is_uniform(p_values, 49, too_large_by=0.05)
 
 
-@pytest.mark.parametrize("kind", ["label a group", "level a group", "covariate", "noisy batch", "weights", "long tails"])
+@pytest.mark.parametrize(
+    "kind", ["label a group", "level a group", "covariate", "noisy batch", "weights", "long tails"]
+)
 def test_p_values_are_uniform_without_signal(kind):
     p_values = np.empty(200)
     for seed in range(200):

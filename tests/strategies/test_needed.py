@@ -20,7 +20,9 @@ def study(seed, kind, n_rows=100, width=200):
     total = stats.zscore(stats.zscore(X[:, :3]) @ rng.choice([-1, 1], 3))
     if kind == "cox":
         return X, survival_values(np.arange(n_rows) % 4 > 0, rng.exponential(np.exp(-2 * total)))
-    return X, 2 * total + rng.normal(size=n_rows) if kind == "ridge" else 4 * total + rng.logistic(size=n_rows) > 0
+    return X, 2 * total + rng.normal(size=n_rows) if kind == "ridge" else 4 * total + rng.logistic(
+        size=n_rows
+    ) > 0
 
 
 @pytest.mark.parametrize("model", ["logistic", "ridge", "cox"])

@@ -80,6 +80,9 @@ def test_cell_counts_equal_their_twin(seed, n_rows):
 def test_stratified_tests_sum_scipys():
     rng = np.random.default_rng(0)
     codes, levels, strata = ranked_bins(normal(1, 400)), rng.integers(3, size=400), rng.integers(2, size=400)
-    tables = [stats.contingency.crosstab(codes[0, strata == one] // 2, levels[strata == one]).count for one in (0, 1)]
+    tables = [
+        stats.contingency.crosstab(codes[0, strata == one] // 2, levels[strata == one]).count
+        for one in (0, 1)
+    ]
     statistic = min(sum(stats.chi2_contingency(one, lambda_=kind)[0] for one in tables) for kind in (0, 1))
     assert stratified_p_values(codes, levels, strata, 4) == pytest.approx(stats.chi2.sf(statistic, 12))

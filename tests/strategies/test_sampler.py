@@ -35,7 +35,10 @@ def test_the_chances_are_those_of_enumerating_all_subsets(n_responses):
         gram, products = columns[subset] @ columns[subset].T, columns[subset] @ y.T
         each = [
             n_responses * np.linalg.slogdet(np.eye(len(gram)) + slab * gram)[1]
-            + freedom * np.linalg.slogdet(y @ y.T - products.T @ np.linalg.solve(gram + np.eye(len(gram)) / slab, products))[1]
+            + freedom
+            * np.linalg.slogdet(
+                y @ y.T - products.T @ np.linalg.solve(gram + np.eye(len(gram)) / slab, products)
+            )[1]
             for slab in slabs
         ]
         return special.logsumexp(-np.array(each) / 2) + log_prior(subset.sum(), width)
@@ -61,10 +64,17 @@ def test_bayes_factors_equal_their_twins_as_columns_come_and_go(n_responses):
         unit, total = spike_slab.bayes_factors(fit, penalty, factors)
 
         def log_likelihood(subset):
-            return stats.multivariate_normal(cov=np.eye(50) + columns[subset].T @ columns[subset] / penalty).logpdf(y).sum()
+            return (
+                stats.multivariate_normal(cov=np.eye(50) + columns[subset].T @ columns[subset] / penalty)
+                .logpdf(y)
+                .sum()
+            )
 
         used = slots[slots >= 0].tolist()
-        twins = [0 if j in used else np.exp(log_likelihood([*used, j]) - log_likelihood(used) - unit) for j in range(width)]
+        twins = [
+            0 if j in used else np.exp(log_likelihood([*used, j]) - log_likelihood(used) - unit)
+            for j in range(width)
+        ]
         assert factors == pytest.approx(twins, rel=0.02, abs=1e-6)
         assert total == pytest.approx(factors.sum())
 
@@ -108,7 +118,9 @@ def test_clusters_are_disjoint_and_their_errors_are_counted(seed, width, n_slots
     assert len(members) == len(set(members))
     assert all(len(one.members) <= MOST_MEMBERS for one in found)
     errors = np.array([1 - np.isin(drawn, one.members).any(axis=1).mean() for one in found])
-    assert q_values_of(np.array([one.error for one in found])) == pytest.approx([errors[: k + 1].mean() for k in range(len(found))])
+    assert q_values_of(np.array([one.error for one in found])) == pytest.approx(
+        [errors[: k + 1].mean() for k in range(len(found))]
+    )
 
 
 def test_chains_that_disagree_near_the_rate_are_not_steady():

@@ -10,7 +10,16 @@ from scipy.special import ndtri
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
-from featsift.data.target.base import Fold, Judged, Outputs, Target, Task, allowed_folds, normal_bounds, not_by_concordance
+from featsift.data.target.base import (
+    Fold,
+    Judged,
+    Outputs,
+    Target,
+    Task,
+    allowed_folds,
+    normal_bounds,
+    not_by_concordance,
+)
 from featsift.errors import InputError, listing
 
 _MOST_PARTNERS = 500  # the rows with which each is compared, for its share of the concordance

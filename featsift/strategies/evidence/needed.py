@@ -38,7 +38,9 @@ class SpikeAndSlab(AgainstChance):
     def search(self, problem: Problem) -> Search:
         leaders, rows = yield from shuffle(problem, SHUFFLES)
         n_units, p_value = problem.space.n_units, 1.0
-        verdict = Verdict(np.arange(n_units), size_rule="fdr", q_values=np.ones(n_units), clusters=[], rows=rows)
+        verdict = Verdict(
+            np.arange(n_units), size_rule="fdr", q_values=np.ones(n_units), clusters=[], rows=rows
+        )
         if leaders is None:
             yield self.concluded(problem, verdict, 0, False)
             return
@@ -50,16 +52,24 @@ class SpikeAndSlab(AgainstChance):
             chains = [_Chain(problem.seed, sweeps, number) for number in range(self.chains)]
             rounds.append(np.array((yield Compute(chains))))
             drawn = np.concatenate(rounds, axis=1)
-            ((ranking, q, heads, (steady, is_full, latent, blocks)),) = yield Compute([_Clusters(problem.seed, drawn, self.fdr)])
+            ((ranking, q, heads, (steady, is_full, latent, blocks)),) = yield Compute(
+                [_Clusters(problem.seed, drawn, self.fdr)]
+            )
             if steady or floor > self.fdr or len(rounds) == _MOST_ROUNDS:
                 break
         q = np.maximum(q, floor)
         firsts = [one for one in ranking.tolist() if heads[one] == one and q[one] <= self.fdr]
         clusters = [ranking[heads[ranking] == one] for one in firsts]
         note = _FULL if is_full else None if steady or floor > self.fdr else _UNSTEADY
-        settings = {"method": "spike-and-slab", "chains": self.chains * len(rounds), "draws": drawn[..., 0].size}
+        settings = {
+            "method": "spike-and-slab",
+            "chains": self.chains * len(rounds),
+            "draws": drawn[..., 0].size,
+        }
         settings |= {"latent": bool(latent), "blocks": bool(blocks)}
-        verdict = Verdict(ranking, size_rule="fdr", q_values=q, clusters=clusters, tests=settings, rows=rows, note=note)
+        verdict = Verdict(
+            ranking, size_rule="fdr", q_values=q, clusters=clusters, tests=settings, rows=rows, note=note
+        )
         yield self.concluded(problem, verdict, len(firsts), bool(p_value <= SIGNAL_LEVEL or firsts))
 
 
@@ -69,7 +79,9 @@ class StabilitySelection(SpikeAndSlab):
     pairs: int = Field(50, ge=5, multiple_of=5)
 
 
-_FULL = "More columns are needed than the sampler can hold, so the list is incomplete. To predict, leave fdr out."
+_FULL = (
+    "More columns are needed than the sampler can hold, so the list is incomplete. To predict, leave fdr out."
+)
 _UNSTEADY = (
     "The chains still differ about the end of the list, so another seed may move it. For more of them, use the "
     "strategy spike-and-slab with more chains."

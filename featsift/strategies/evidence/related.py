@@ -38,7 +38,9 @@ class AllRelevant(AgainstChance):
             ((ranking, q, _),) = yield Compute([_Tests(problem.seed, True)])
         size = int(np.count_nonzero(q <= self.fdr))
         tests = {"method": "any shape" if self.interactions else "moderated", "blocks": bool(blocks)}
-        verdict = Verdict(ranking, size_rule="fdr", q_values=q, clusters=ranking[:size, None], tests=tests, rows=rows)
+        verdict = Verdict(
+            ranking, size_rule="fdr", q_values=q, clusters=ranking[:size, None], tests=tests, rows=rows
+        )
         yield self.concluded(problem, verdict, size, bool(size or q.min() <= SIGNAL_LEVEL))
 
 
@@ -64,4 +66,8 @@ class _Tests(Item):
         tested = np.unique(table.units)
         # The tests of pairs depend on each other in any way, which only Benjamini and Yekutieli allow for.
         q[tested] = false_discovery_control(of_units[tested], method="by" if self.any_shape else "bh")
-        return tested[np.argsort(of_units[tested], kind="stable")], q, np.array([table.n_sampled, table.blocks is not None])
+        return (
+            tested[np.argsort(of_units[tested], kind="stable")],
+            q,
+            np.array([table.n_sampled, table.blocks is not None]),
+        )

@@ -56,7 +56,14 @@ def _merged(table: StandardisedTable, groups: np.ndarray) -> StandardisedTable:
     variances = table.variances * columns.var(axis=1)
     covariates = standardised(table.covariates @ table.membership / sizes)
     data = replace(table.data.rows(firsts), weights=np.bincount(groups, table.weights) / sizes)
-    return replace(table, columns=standardised(columns), covariates=covariates, data=data, blocks=None, variances=variances)
+    return replace(
+        table,
+        columns=standardised(columns),
+        covariates=covariates,
+        data=data,
+        blocks=None,
+        variances=variances,
+    )
 
 
 def design_of(encoding: Encoding, units: Ragged, most_levels: int) -> tuple[np.ndarray, ...]:
