@@ -9,14 +9,16 @@ import numpy as np
 from scipy import sparse
 
 from featsift.data.dataset import Dataset
+from featsift.data.design import standardised
 from featsift.data.encoding import Encoding
-from featsift.data.matrix import Matrix, column_chunks, take_rows
+from featsift.data.matrix import Matrix, column_chunks, take_rows, with_columns
 
 # In a narrower table a cause is so much of the total that adjusting for it would bias the other columns.
 _FEWEST_COLUMNS, _MOST_ROWS_A_COLUMN = 100, 10
 _LEAST_SHARE = 0.9  # of the columns; a few others, such as a patient's weight, may stand beside them
 _LARGEST_CODE = 2  # of tick boxes and genotypes, which are no counts
 _GLANCED_ROWS = 20
+_FARTHEST = 3.0  # standard deviations; an outlier of the target would cost the other rows their counts
 
 
 def count_columns(X: Matrix, columns: np.ndarray) -> np.ndarray:
@@ -58,6 +60,30 @@ def with_totals(data: Dataset, candidates: np.ndarray) -> Dataset:
     # In a table of other whole numbers, one wide-ranging column makes the total and the rest do not follow.
     typical, whole = np.median(highs[sums > 0] / sums[sums > 0]), highs.sum() / sums.sum()
     return replace(data, totals=totals) if typical > (is_high.mean() + whole) / 2 else data
+
+
+def at_equal_depth(data: Dataset, candidates: np.ndarray, seed: int) -> Dataset:
+    """With counts dropped at random from the deeper rows, so that the totals no longer go with the target.
+
+    A regression on the totals cannot do that: where they also differ between batches, it makes the batches go with
+    the target. Nor can shares, whose noise and logarithms still depend on the depth.
+    """
+    assert data.totals is not None
+    columns, rng = count_columns(data.X, candidates), np.random.default_rng([seed, 4])
+    contrasts = standardised(np.array(data.target.contrasts().T)) * np.sqrt(data.n_rows)
+    design = np.vstack([np.ones(data.n_rows), np.clip(contrasts, -_FARTHEST, _FARTHEST)]).T
+    depths = design @ np.linalg.lstsq(design, np.log1p(data.totals))[0]
+    kept = np.exp(depths.min() - depths)
+    if sparse.issparse(data.X):
+        values = data.X[:, columns].astype(np.float64)
+        values.data = _thinned(values.data, kept[values.indices], rng)
+    else:
+        values = _thinned(Encoding(data.X).values(columns), kept, rng).T
+    return replace(data, X=with_columns(data.X, columns, values), totals=data.totals * kept)
+
+
+def _thinned(counts: np.ndarray, kept: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return np.where(np.isnan(counts), np.nan, rng.binomial(np.nan_to_num(counts).astype(np.int64), kept))
 
 
 def _blocks(X: Matrix, columns: np.ndarray) -> Iterator[Any]:

@@ -85,6 +85,18 @@ def take_columns(X: Matrix, columns: np.ndarray) -> Matrix:
     return X.iloc[:, columns] if isinstance(X, pd.DataFrame) else X[:, columns]
 
 
+def with_columns(X: Matrix, columns: np.ndarray, values: Matrix) -> Matrix:
+    """A copy in which those columns have these values. It is sparse if they are."""
+    others = np.setdiff1d(np.arange(X.shape[1]), columns)
+    if isinstance(X, pd.DataFrame):
+        whole = pd.concat([pd.DataFrame(values, X.index, X.columns[columns]), X.iloc[:, others]], axis=1)
+    elif sparse.issparse(values):
+        whole = sparse.hstack([values, take_columns(X, others)], "csc")
+    else:
+        whole = np.hstack([values, dense(take_columns(X, others))])
+    return take_columns(whole, np.argsort(np.append(columns, others))) if len(others) else whole
+
+
 def take_rows(X: Matrix, rows: np.ndarray) -> Matrix:
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 

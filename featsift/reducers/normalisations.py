@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from featsift.data.matrix import Matrix, column_names, dense, take_columns
+from featsift.data.matrix import Matrix, column_names, dense, take_columns, with_columns
 from featsift.errors import InputError, listing
 from featsift.reducers.protocol import FitInput, ReduceMethod, State
 from featsift.strategies.space import column_positions
@@ -46,16 +46,8 @@ class Normalisation(ReduceMethod):
 
     def transform(self, state: State, X: Matrix) -> Matrix:
         columns = state["columns"]
-        others = np.setdiff1d(np.arange(X.shape[1]), columns)
         with np.errstate(invalid="ignore", divide="ignore"):
-            values = self._normalised(self._values(X, columns), state)
-        if isinstance(X, pd.DataFrame):
-            whole = pd.concat([pd.DataFrame(values, X.index, X.columns[columns]), X.iloc[:, others]], axis=1)
-        elif sparse.issparse(values):
-            whole = sparse.hstack([values, take_columns(X, others)], "csc")
-        else:
-            whole = np.hstack([values, dense(take_columns(X, others))])
-        return take_columns(whole, np.argsort(np.append(columns, others))) if len(others) else whole
+            return with_columns(X, columns, self._normalised(self._values(X, columns), state))
 
     def output_names(self, state: State, input_names: list[str]) -> list[str]:
         return input_names

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from featsift.data.copies import first_rows, with_copies
-from featsift.data.counts import with_totals
+from featsift.data.counts import at_equal_depth, with_totals
 from featsift.data.dataset import Dataset
 from featsift.data.folds import folds_among, is_count, make_folds, parts_copies
 from featsift.data.sampling import topped_up, weighted_rows
@@ -276,9 +276,12 @@ class Preparation:
             raise InputError(
                 "max_rows would break up the bags that a stage merges. Leave one of the two out."
             )
-        if merges or not most or most >= self.table.n_rows:
-            return Sample(self.table, self.validation, np.arange(self.table.n_rows))
-        return sampled(self.table, self.validation, most)
+        data = self.table
+        if self.config.is_tested and self.plan.stages is not None and self.totals_mislead:
+            data = at_equal_depth(data, self.space.units.items, self.config.random_state)  # while they are counts
+        if merges or not most or most >= data.n_rows:
+            return Sample(data, self.validation, np.arange(data.n_rows))
+        return sampled(data, self.validation, most)
 
     def _check_strategy(self, space: SearchSpace, data: Dataset) -> None:
         config, strategy = self.config, self.plan.strategy

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from featsift.data.copies import without_copies
+from featsift.data.counts import at_equal_depth
 from featsift.data.dataset import Dataset
 from featsift.data.design import standardise, standardised
 from featsift.data.encoding import Encoding
@@ -36,6 +37,8 @@ def make_table(data: Dataset, space: SearchSpace, seed: int) -> StandardisedTabl
     sampled = data.n_rows > most
     if sampled:
         data = data.rows(np.sort(even_sample(data, most, seed)))
+    if totals_go_with_target(data, seed):
+        data = at_equal_depth(data, space.units.items, seed)
     encoding = data.encoding()
     columns, units, variances = design_of(encoding, space.units, MOST_LEVELS)
     covariates = design_of(encoding, space.forced, data.n_rows)[0]
