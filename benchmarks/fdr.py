@@ -177,7 +177,13 @@ def nulls(folder):
         X, y = (one * (1 + 2 * batch) for one in (cohorts.genes(rng, 150).T, rng.normal(size=150)))
         return np.column_stack([batch, X.T]), y, "ridge", {"include": [0]}
 
-    draws = {"depth": depth, "depth of a few": partial(depth, every=6), "depth with log-cpm": logged_depth, "study": real_batch, "small batch": small_batch}
+    draws = {
+        "depth": depth,
+        "depth of a few": partial(depth, every=6),
+        "depth with log-cpm": logged_depth,
+        "study": real_batch,
+        "small batch": small_batch,
+    }
     asked = {"fdr": {"fdr": RATE}, "all_relevant": {"all_relevant": True}, "default": {}}
     for name in among(draws):
         for label, options in asked.items():

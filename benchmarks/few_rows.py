@@ -44,12 +44,15 @@ def model_of(y):
 
 
 def ours(cohort, seed, model=None, **options):
-    """The columns, apart from included ones, and whether there is signal."""
+    """The columns or clusters, apart from included ones, and whether there is signal."""
     search = FeatureSearch(
         model or model_of(cohort.y), include=cohort.include, n_jobs=1, random_state=seed, **options
     )
     search.fit(cohort.X, cohort.y, groups=cohort.groups, sample_weight=cohort.weights)
-    return np.setdiff1d(search.get_support(indices=True), cohort.include or []), search.signal_
+    chosen = np.setdiff1d(search.get_support(indices=True), cohort.include or [])
+    return [
+        one for one in search.clusters_ if one[0] in chosen
+    ] if "fdr" in options else chosen, search.signal_
 
 
 def f_test(cohort, seed):
@@ -90,7 +93,8 @@ def measure(method, draw, seeds, new):
     for seed in range(seeds):
         cohort = draw(np.random.default_rng(seed))
         seconds, (columns, signal) = cpu_seconds(partial(method, cohort, seed))
-        size, true = len(columns), np.isin(columns, cohort.true).sum()
+        size, true = len(columns), sum(np.isin(one, cohort.true).any() for one in columns)
+        columns = [np.ravel(one)[0] for one in columns]
         score, signal = new_score(cohort, new, columns), np.nan if signal is None else signal
         rows.append([size, (size - true) / max(size, 1), true, score, seconds, signal, size == 0])
     return np.array(rows, dtype=float)

@@ -49,6 +49,15 @@ def clusters_of(included: sparse.csc_array, closeness: Callable[[int], np.ndarra
     return sorted(found, key=lambda one: one.error)
 
 
+def with_singles(clusters: list[Cluster], errors: dict[int, float], n_draws: int) -> list[Cluster]:
+    """Units with errors from another test take the place of their clusters, if they are surer."""
+    for unit, error in errors.items():
+        if all(one.error > error for one in clusters if unit in one.members):
+            clusters = [one for one in clusters if unit not in one.members]
+            clusters.append(Cluster([unit], np.full(n_draws, 1 - error)))
+    return sorted(clusters, key=lambda one: one.error)
+
+
 def q_values_of(errors: np.ndarray) -> np.ndarray:
     """The expected false share of each list that ends at a cluster, from their chances of being false."""
     return np.maximum.accumulate(np.cumsum(errors) / np.arange(1, len(errors) + 1))

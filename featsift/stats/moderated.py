@@ -11,6 +11,7 @@ from featsift.stats.score_tests import NullModel, StandardisedTable
 
 _FEWEST_COLUMNS = 20  # fewer say too little about the spread of variances
 _MOST_PRIOR_FREEDOM = 50.0
+_SHORTEST_TAIL = -0.15  # the correction raises a ratio by a twentieth at most
 _LEAST_SHARE = 0.1  # of the target's variation, for a comparison within or between groups to count
 
 
@@ -30,6 +31,19 @@ def variance_prior(variances: np.ndarray, freedom: float) -> tuple[float, float]
     return 2 * half, float(np.exp(logs.mean() + offsets[0] - offsets[1]))
 
 
+def _unskewing(columns: np.ndarray, design: np.ndarray, products: np.ndarray) -> np.ndarray:
+    """Factors that make the `products` nearly normal, by Wilson and Hilferty's cube root.
+
+    A few high values, as of counts, fall into a small class together more often than the t distribution says.
+    """
+    n_rows, spreads = columns.shape[1], np.sqrt(np.maximum(dots(columns, columns) / columns.shape[1], 1e-100))
+    skews = np.outer(
+        np.einsum("ij,ij,ij->i", columns, columns, columns) / n_rows / spreads**3, (design**3).sum(axis=1)
+    )
+    roots = np.cbrt(1 + np.maximum(skews * products / spreads[:, None] / 2, _SHORTEST_TAIL))
+    return 3 / (1 + roots + roots**2)
+
+
 def moderated_p_values(
     columns: np.ndarray, scales: np.ndarray, design: np.ndarray, freedom: int
 ) -> np.ndarray:
@@ -37,7 +51,8 @@ def moderated_p_values(
     totals, freedom = dots(columns, columns), freedom - len(design)
     if freedom < 1 or not len(design):
         return np.ones(len(columns))
-    explained = np.square(columns @ design.T).sum(axis=1)
+    products = columns @ design.T
+    explained = np.square(products).sum(axis=1)
     left = np.maximum(totals - explained, 0) * (totals > NEGLIGIBLE)
     prior_freedom, prior = variance_prior(left * scales / freedom, freedom)
     # A column far noisier than the rest is another kind, and is not made to look quieter than chance allows.
@@ -46,9 +61,9 @@ def moderated_p_values(
     )
     borrowed = prior_freedom * ~is_apart
     variances = (left + borrowed * prior / np.maximum(scales, 1e-300)) / (freedom + borrowed)
-    p_values = stats.f.sf(
-        explained / len(design) / np.maximum(variances, 1e-300), len(design), freedom + borrowed
-    )
+    ratios = products / np.sqrt(np.maximum(variances, 1e-300))[:, None]
+    ratios *= _unskewing(columns, design, products)
+    p_values = stats.f.sf(np.square(ratios).mean(axis=1), len(design), freedom + borrowed)
     return np.where(totals > NEGLIGIBLE, p_values, 1.0)
 
 

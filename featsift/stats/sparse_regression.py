@@ -1,6 +1,7 @@
 """From a table with any target, weights, batches and groups to the regression that the sampler takes."""
 
 import numpy as np
+from sklearn.utils.extmath import randomized_svd
 
 from featsift.data.design import standardised
 from featsift.stats import spike_slab
@@ -10,6 +11,7 @@ from featsift.stats.score_tests import StandardisedTable
 from featsift.stats.spike_slab import Regression
 
 _PILOT_SWEEPS = 100
+_MOST_FACTORS, _LEAST_SHARING = 10, 10
 # Below this share of what chance would give, the groups' means of the target are alike by design, as in pairs.
 _MATCHED = 0.5
 
@@ -20,7 +22,7 @@ def regression_of(table: StandardisedTable, seed: int) -> Regression:
     if table.blocks is None and not (len(table.covariates) and _is_measured(table)):
         return first
     drawn = spike_slab.draws(first, _PILOT_SWEEPS, np.random.default_rng([seed, 2]))[-1]
-    return _regression(table, table.columns[drawn[drawn >= 0]])
+    return _regression(table, table.columns[drawn[(drawn >= 0) & (drawn < len(table.columns))]])
 
 
 def _is_measured(table: StandardisedTable) -> bool:
@@ -50,4 +52,15 @@ def _regression(table: StandardisedTable, likely: np.ndarray) -> Regression:
         low = high = low[independent(low)]
     else:
         low, high = whitening(low), whitening(high)
-    return Regression(columns, basis, low, high, freedom)
+    factors, shared = shared_factors(columns)
+    return Regression(np.vstack([columns, factors]), basis, low, high, freedom, shared)
+
+
+def shared_factors(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first principal components, and how many columns' variance each has.
+
+    Many weak causes add up along them. A model without them takes the column nearest to that sum for a cause.
+    """
+    _, roots, factors = randomized_svd(columns, min(_MOST_FACTORS, *columns.shape), n_iter=3, random_state=0)
+    is_shared = roots**2 >= _LEAST_SHARING
+    return factors[is_shared], roots[is_shared].astype(np.float64) ** 2

@@ -33,6 +33,7 @@ class Regression(NamedTuple):
     low: np.ndarray  # (responses, rows)
     high: np.ndarray  # differs from `low` only if there is one response
     freedom: float  # less than the rows leave, if weights make some of them count for little
+    shared: np.ndarray  # the last columns are shared factors, each with the prior odds of so many columns
 
 
 class Fit(NamedTuple):
@@ -42,6 +43,7 @@ class Fit(NamedTuple):
     inverse: np.ndarray  # (slots, slots): of their Gram matrix, with the penalty
     loadings: np.ndarray  # (slots, responses + columns): the weights
     left: np.ndarray  # (1 + responses, columns): what is left of each column's square, and of its products
+    favours: np.ndarray  # the log prior odds of the last columns, against another
 
 
 class Gram(NamedTuple):
@@ -63,7 +65,7 @@ def products(columns: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
 
 @vector_kernel
 def _enter(fit: Fit, gram: Gram, slot: int, column: int, penalty: float) -> None:
-    slots, inverse, loadings, left = fit
+    slots, inverse, loadings, left, _ = fit
     count, place = len(left) - 1, column % len(gram.held)
     if gram.held[place] != column:
         products(gram.columns, gram.columns[column].astype(np.float64), gram.rows[place])
@@ -89,7 +91,7 @@ def _enter(fit: Fit, gram: Gram, slot: int, column: int, penalty: float) -> None
 @vector_kernel
 def _leave(fit: Fit, slot: int) -> None:
     """Once `left` is without it."""
-    slots, inverse, loadings, _ = fit
+    slots, inverse, loadings, _, _ = fit
     own, pivot = loadings[slot], 1 / inverse[slot, slot]
     for other in range(len(slots)):
         if slots[other] >= 0:
@@ -131,6 +133,7 @@ def bayes_factors(fit: Fit, penalty: float, factors: np.ndarray) -> tuple[float,
     for j in range(len(factors)):
         inverse = 1 / (abs(squares[j]) + penalty)
         factors[j] = (factors[j] * inverse + count * _rough_log(np.float32(penalty * inverse))) / 2
+    add_scaled(factors[len(factors) - len(fit.favours) :], 1.0, fit.favours)
     for column in fit.slots:
         if column >= 0:
             factors[column] = _NEVER
@@ -183,13 +186,13 @@ def sweep(fit: Fit, gram: Gram, penalty: float, uniforms: np.ndarray) -> None:
 
 def draws(regression: Regression, count: int, rng: np.random.Generator) -> np.ndarray:
     """Shape (count, slots): one chain from the empty model, with the columns in its slots after each sweep."""
-    columns, basis, low, high, freedom = regression
+    columns, basis, low, high, freedom, shared = regression
     (width, n_rows), n_responses = columns.shape, len(low)
     n_slots = int(np.clip(freedom // _ROWS_A_SLOT, 1, min(width, MOST_SLOTS)))
-    cached = int(np.clip(_CACHED_CELLS // width, 1, width))
+    cached = int(np.clip(_CACHED_CELLS // width, 1, min(width, 2 * n_rows)))
     gram = Gram(columns, np.empty((cached, width)), np.full(cached, -1))
     loadings, left = np.zeros((n_slots, n_responses + width)), np.empty((1 + n_responses, width))
-    fit = Fit(np.full(n_slots, -1), np.zeros((n_slots, n_slots)), loadings, left)
+    fit = Fit(np.full(n_slots, -1), np.zeros((n_slots, n_slots)), loadings, left, np.log(shared))
     lengths, crossed = np.square(columns).sum(axis=1, dtype=np.float64), np.empty((n_responses, width))
     hidden, share = np.flatnonzero(low[0] < high[0]), freedom / (n_rows - len(basis))
     values, found = np.where(np.isfinite(low), low, high), np.empty((count, n_slots), np.int32)

@@ -278,7 +278,9 @@ class Preparation:
             )
         data = self.table
         if self.config.is_tested and self.plan.stages is not None and self.totals_mislead:
-            data = at_equal_depth(data, self.space.units.items, self.config.random_state)  # while they are counts
+            data = at_equal_depth(
+                data, self.space.units.items, self.config.random_state
+            )  # while they are counts
         if merges or not most or most >= data.n_rows:
             return Sample(data, self.validation, np.arange(data.n_rows))
         return sampled(data, self.validation, most)

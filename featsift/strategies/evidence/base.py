@@ -29,12 +29,18 @@ class AgainstChance(Strategy):
                 "without looking at the target, such as those that vary least, or use another strategy."
             )
 
-    def concluded(self, problem: Problem, verdict: Verdict, size: int, signal: bool) -> Verdict:
-        """With the answer's neighbours, for the front."""
+    def prefixes(self, problem: Problem, size: int) -> range:
+        """The answer's neighbours, for the front."""
         space = problem.space
+        if self.lazy_front and problem.good_enough is None and not space.target:
+            return range(0)
         wanted = max(_FEWEST_PREFIXES, size + size // 2) if problem.good_enough is None else _MOST_PREFIXES
-        prefixes = range(1, min(space.max_size, space.target or wanted, _MOST_PREFIXES) + 1)
-        verdict = replace(verdict, size=size, prefixes=prefixes, at_once=_PREFIXES_A_BATCH)
+        return range(1, min(space.max_size, space.target or wanted, _MOST_PREFIXES) + 1)
+
+    def concluded(self, problem: Problem, verdict: Verdict, size: int, signal: bool) -> Verdict:
+        verdict = replace(
+            verdict, size=size, prefixes=self.prefixes(problem, size), at_once=_PREFIXES_A_BATCH
+        )
         note = (
             "The test against chance came after the stages. If they chose columns by the target, it passes "
             "too many. To account for that, leave out the stages, or assess with permutations."

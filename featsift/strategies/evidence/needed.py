@@ -7,13 +7,14 @@ import numpy as np
 from pydantic import Field
 
 from featsift.stats import spike_slab
-from featsift.stats.clusters import clusters_of, inclusions, is_steady, q_values_of
+from featsift.stats.clusters import clusters_of, inclusions, is_steady, q_values_of, with_singles
 from featsift.stats.sparse_regression import regression_of
+from featsift.stats.unique_tests import expected_by_chance
 from featsift.strategies.evidence.base import SHUFFLES, SIGNAL_LEVEL, AgainstChance, AnySignal, Item, shuffle
 from featsift.strategies.evidence.table import table_of
 from featsift.strategies.protocol import Compute, Problem, Search, Verdict, WorkContext
 
-_FIRST_SWEEPS, _MOST_ROUNDS = 150, 3  # each round has new chains, twice as long
+_SWEEPS = (150, 200, 250)  # of each round's new chains
 _BURN_IN = 0.2  # of a chain
 
 
@@ -48,14 +49,14 @@ class SpikeAndSlab(AgainstChance):
         floor = min(2 * float(p_value), 1.0)  # no list is surer than that there is anything to find
         rounds: list[np.ndarray] = []
         while True:
-            sweeps = _FIRST_SWEEPS << len(rounds)
+            sweeps = _SWEEPS[len(rounds)]
             chains = [_Chain(problem.seed, sweeps, number) for number in range(self.chains)]
             rounds.append(np.array((yield Compute(chains))))
             drawn = np.concatenate(rounds, axis=1)
             ((ranking, q, heads, (steady, is_full, latent, blocks)),) = yield Compute(
                 [_Clusters(problem.seed, drawn, self.fdr)]
             )
-            if steady or floor > self.fdr or len(rounds) == _MOST_ROUNDS:
+            if steady or floor > self.fdr or len(rounds) == len(_SWEEPS):
                 break
         q = np.maximum(q, floor)
         firsts = [one for one in ranking.tolist() if heads[one] == one and q[one] <= self.fdr]
@@ -106,7 +107,7 @@ class _Chain(Item):
         table, regression = table_of(context, self.seed), _regression(context, self.seed)
         rng = np.random.default_rng([self.seed, 1, self.sweeps, self.number])
         drawn = spike_slab.draws(regression, self.sweeps, rng)[int(_BURN_IN * self.sweeps) :]
-        return np.append(table.units, -1).astype(np.int32)[drawn]
+        return np.append(table.units, np.full(len(regression.shared) + 1, -1)).astype(np.int32)[drawn]
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,9 @@ class _Clusters(Item):
             return closest
 
         clusters, heads = clusters_of(included, closeness), np.arange(table.n_units)
+        sure = np.flatnonzero(np.isin(table.units, [one.members[0] for one in clusters]))
+        counts = sorted(expected_by_chance(table, sure).items(), key=lambda one: -one[1])
+        clusters = with_singles(clusters, {int(table.units[j]): count for j, count in counts}, len(drawn))
         for one in clusters:
             heads[one.members] = one.members[0]
         firsts, chances = [one.members[0] for one in clusters], included.mean(axis=0)

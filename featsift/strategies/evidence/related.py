@@ -1,6 +1,7 @@
 """`all_relevant`: every column that is related to the target, given the included ones."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -29,6 +30,8 @@ class AllRelevant(AgainstChance):
 
     fdr: float = Field(0.1, gt=0, lt=1)
     interactions: bool = False
+
+    lazy_front: ClassVar[bool] = True
 
     def search(self, problem: Problem) -> Search:
         ((ranking, q, (n_sampled, blocks)),) = yield Compute([_Tests(problem.seed, False)])
