@@ -8,7 +8,7 @@ from scipy import sparse
 
 MOST_MEMBERS = 20
 LEAST_CORRELATION = 0.5  # of a member with the first
-_LEAST_GAIN = 0.005  # in its cluster's chance, that a member must bring
+_LEAST_GAIN = 0.003  # in its cluster's chance, that a member must bring
 _SMALL_ERROR = 0.02
 _LEAST_CHANCE = 0.05  # of a first member
 

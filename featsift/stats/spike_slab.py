@@ -20,7 +20,7 @@ from featsift.stats.least_squares import without
 
 MOST_SLOTS, _ROWS_A_SLOT = 100, 3
 # Before the data, a standardised column's effect is about this share of the noise. The data then revise it.
-PRIOR_EFFECT = 0.3
+PRIOR_EFFECT = 0.8
 _CACHED_CELLS = 12_000_000
 _NEGLIGIBLE_LOG, _NEVER = -30.0, -1e30
 
@@ -153,9 +153,10 @@ def sweep(fit: Fit, gram: Gram, penalty: float, uniforms: np.ndarray) -> None:
 
     The prior is beta-binomial: each size is about half as likely as the one before, and its sets are alike.
     """
-    held, factors = fit.slots.copy(), np.empty(fit.left.shape[1])
+    held, width = fit.slots.copy(), fit.left.shape[1]
+    beside_all, beside_others = np.empty(width), np.empty(width)
     fill(fit.slots, -1)
-    size, is_stale, unit, total = 0, True, 0.0, 0.0
+    size, is_stale, scale = 0, True, (0.0, 0.0)
     for slot in range(len(held)):
         if held[slot] >= 0:
             _enter(fit, gram, slot, held[slot], penalty)
@@ -163,25 +164,38 @@ def sweep(fit: Fit, gram: Gram, penalty: float, uniforms: np.ndarray) -> None:
     for slot in range(len(held)):
         if held[slot] >= 0:
             _deflate(fit.left, fit.loadings[slot], -1 / fit.inverse[slot, slot])
-            fit.slots[slot], size, is_stale = -1, size - 1, True
-        if is_stale:
-            (unit, total), is_stale = bayes_factors(fit, penalty, factors), False
+            fit.slots[slot], size = -1, size - 1
+            factors, (unit, total) = beside_others, bayes_factors(fit, penalty, beside_others)
+        else:
+            if is_stale:
+                scale, is_stale = bayes_factors(fit, penalty, beside_all), False
+            factors, (unit, total) = beside_all, scale
         # Against staying empty. The same set could lie in any of the empty slots.
-        odds = (size + 1) / (2 * len(factors) - size) / (len(held) - size)
-        drawn = uniforms[slot] * (total + math.exp(-unit) / odds)
-        column = 0 if drawn < total else len(factors)
-        while column < len(factors) and (drawn := drawn - factors[column]) >= 0:
-            column += 1
-        if column == held[slot]:  # as most often, and then the weights are still right
+        odds = (size + 1) / (2 * width - size) / (len(held) - size)
+        column = _drawn(factors, total, uniforms[slot] * (total + math.exp(-unit) / odds), held[slot])
+        if column >= 0 and column == held[slot]:  # as most often, and then the weights are still right
             _deflate(fit.left, fit.loadings[slot], 1 / fit.inverse[slot, slot])
             fit.slots[slot] = column
-        else:
+        elif column != held[slot]:
+            is_stale = True
             if held[slot] >= 0:
                 _leave(fit, slot)
-            if column < len(factors):
+            if column >= 0:
                 _enter(fit, gram, slot, column, penalty)
-        if column < len(factors):
-            size, is_stale = size + 1, True
+        size += column >= 0
+
+
+@inner_kernel
+def _drawn(factors: np.ndarray, total: float, point: float, likely: int) -> int:
+    """The column whose share of `total` holds the point, or -1 beyond it. The `likely` one's share comes first."""
+    if point >= total:
+        return -1
+    if likely >= 0 and (point := point - factors[likely]) < 0:
+        return likely
+    for column in range(len(factors)):
+        if column != likely and (point := point - factors[column]) < 0:
+            return column
+    return -1
 
 
 def draws(regression: Regression, count: int, rng: np.random.Generator) -> np.ndarray:

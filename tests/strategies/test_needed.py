@@ -27,7 +27,7 @@ def study(seed, kind, n_rows=100, width=200):
 
 @pytest.mark.parametrize("model", ["logistic", "ridge", "cox"])
 def test_the_rate_holds_over_studies_with_strong_shared_factors(model, monkeypatch):
-    monkeypatch.setattr(needed, "_MOST_ROUNDS", 1, raising=False)
+    monkeypatch.setattr(needed, "_SWEEPS", (150,))
     shares, true = [], 0
     for seed in range(8):
         search = FeatureSearch(model, fdr=0.1, cv=2, n_jobs=1).fit(*study(seed, model))
@@ -35,6 +35,23 @@ def test_the_rate_holds_over_studies_with_strong_shared_factors(model, monkeypat
         shares, true = [*shares, 1 - np.mean(hits) if hits else 0], true + sum(hits)
     assert np.mean(shares) <= 0.12
     assert true >= 8
+
+
+def test_the_column_nearest_to_the_sum_of_many_weak_causes_is_no_finding():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 1)) + rng.normal(size=(150, 200))
+    y = X[:, 1:].mean(axis=1)
+    X[:, 0] = y + 0.4 * X[:, 0] - 0.4 * y
+    search = fitted("ridge", X, y + 0.7 * rng.normal(size=150), fdr=0.1)
+    assert search.signal_
+    assert search.clusters_ == []
+
+
+def test_markers_that_hide_each_other_are_found_but_not_their_neighbours():
+    rng, y = np.random.default_rng(0), np.arange(100) % 2
+    X = np.repeat(rng.normal(size=(100, 40)), 10, axis=1) + rng.normal(size=(100, 400))
+    X[:, :60:10] += 1.5 * y[:, None]
+    assert sorted(fitted("logistic", X, y, fdr=0.05).clusters_) == [[j] for j in range(0, 60, 10)]
 
 
 @pytest.fixture(scope="module")

@@ -86,3 +86,10 @@ def test_stratified_tests_sum_scipys():
     ]
     statistic = min(sum(stats.chi2_contingency(one, lambda_=kind)[0] for one in tables) for kind in (0, 1))
     assert stratified_p_values(codes, levels, strata, 4) == pytest.approx(stats.chi2.sf(statistic, 12))
+
+
+def test_skewed_columns_do_not_stand_out_in_a_small_class():
+    rng, y = np.random.default_rng(0), np.arange(120) < 15
+    X = rng.exponential(size=(120, 5000)) ** 1.5
+    assert (stats.false_discovery_control(stats.ttest_ind(X[y], X[~y]).pvalue) <= 0.1).any()
+    assert fitted("logistic", X, y, all_relevant=True).clusters_ == []

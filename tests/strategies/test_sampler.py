@@ -41,11 +41,13 @@ def test_the_chances_are_those_of_enumerating_all_subsets(n_responses):
             )[1]
             for slab in slabs
         ]
-        return special.logsumexp(-np.array(each) / 2) + log_prior(subset.sum(), width)
+        return (
+            special.logsumexp(-np.array(each) / 2) + log_prior(subset.sum(), width) + subset[-1] * np.log(2)
+        )
 
     subsets = np.array(list(product([False, True], repeat=width)))
     expected = special.softmax(list(map(evidence, subsets))) @ subsets
-    drawn = spike_slab.draws(spike_slab.Regression(columns, basis, y, y, freedom), 5000, rng)
+    drawn = spike_slab.draws(spike_slab.Regression(columns, basis, y, y, freedom, np.array([2.0])), 5000, rng)
     assert 0.2 < np.sort(expected)[-2] < 0.99
     assert inclusions(drawn, width).mean(axis=0) == pytest.approx(expected, abs=0.04)
 
@@ -59,7 +61,7 @@ def test_bayes_factors_equal_their_twins_as_columns_come_and_go(n_responses):
     slots = np.array([3, -1, 10, 0, -1, 17])
     for _ in range(5):
         left = np.vstack([np.ones(width), y @ columns.T])
-        fit = spike_slab.Fit(slots, np.zeros((6, 6)), np.zeros((6, n_responses + width)), left)
+        fit = spike_slab.Fit(slots, np.zeros((6, 6)), np.zeros((6, n_responses + width)), left, np.zeros(0))
         spike_slab.sweep(fit, gram, penalty, rng.random(6) ** 4)
         unit, total = spike_slab.bayes_factors(fit, penalty, factors)
 
