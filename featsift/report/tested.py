@@ -31,13 +31,16 @@ def _needed(result: Result, tests: Tests, given: str) -> list[str]:
     return [
         f"Features were selected by Bayesian variable selection in {outcome}{given}, with a spike-and-slab prior "
         "(George and McCulloch, 1993) under which each size is about half as likely as the one before.",
+        "Up to ten principal components competed with the features, to stand for many weak effects.",
         *_groups(result, "by generalised least squares"),
         f"A Gibbs sampler gave {tests.draws:,} draws from {tests.chains} chains, after burn-in.",
         f"Features that the data could not tell apart were joined in clusters of at most {MOST_MEMBERS}, each "
         f"correlated at {LEAST_CORRELATION} or more with its likeliest member, which was selected (after Spector and "
         "Janson, 2025).",
         "A cluster is false if none of its members adds anything to the features outside it.",
-        "A q-value is the posterior mean of a list's false share (Newton et al., 2004), and at least twice the "
+        "Its error is the posterior chance of that or, if less, the Bonferroni p-value of one member given those "
+        "components and its correlated features, with genomic control (Devlin and Roeder, 1999).",
+        "A q-value is the mean error of a list (Newton et al., 2004), and at least twice the "
         f"p-value of {SHUFFLES} permutations of the rows for any association.",
     ]
 
@@ -50,7 +53,7 @@ def _related(result: Result, tests: Tests, given: str) -> list[str]:
     )
     rule = "Benjamini and Yekutieli (2001)" if any_shape else "Benjamini and Hochberg (1995)"
     return [
-        f"Each feature was tested by a moderated F test (Smyth, 2004){given}.",
+        f"Each feature was tested by a moderated F test (Smyth, 2004) with a correction for skew{given}.",
         *_groups(result, "by testing within them and between them"),
         *[shapes] * any_shape,
         f"A feature is false if it is unrelated to the target{given.replace('adjusted for', 'given')}.",
