@@ -1,5 +1,6 @@
 """Each row by itself onto a common scale. Columns keep their names, and those that are no numbers pass unchanged."""
 
+import warnings
 from abc import abstractmethod
 from typing import ClassVar
 
@@ -29,12 +30,10 @@ class Normalisation(ReduceMethod):
     def _learnt(self, values: Matrix) -> State:
         return {}
 
-    def check_shape(self, n_rows: int, n_features: int, n_components: int | None) -> None:
-        if n_components is not None:
-            raise InputError(f"{self.label} keeps every column, so it takes no n_components. Leave that out.")
-
     def fit(self, job: FitInput) -> State:
         X = job.X
+        if job.n_components is not None:
+            warnings.warn(f"{self.label} ignores n_components: it keeps every column.", stacklevel=3)
         is_part = np.ones(X.shape[1], dtype=bool)
         if isinstance(X, pd.DataFrame):
             is_part = np.array([dtype.kind in "iuf" for dtype in X.dtypes])
@@ -68,7 +67,7 @@ class Normalisation(ReduceMethod):
         if not self.takes_negatives and len(faulty := np.flatnonzero((values < 0).sum(axis=0))):
             names = listing(column_names(X)[column] for column in columns[faulty])
             raise InputError(
-                f"{self.label} is for counts or shares, but {names} has negative values. If the table is already "
+                f"Negative values in data: {names}. {self.label} is for counts or shares. If the table is already "
                 "normalised, leave it out. If that is a covariate, include it, or name it in skip."
             )
         return values

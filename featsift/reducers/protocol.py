@@ -31,6 +31,7 @@ class ReduceMethod(Settings):
 
     tasks: ClassVar[tuple[Task, ...]] = ()  # the kinds of target it takes; none if it is unsupervised
     uses_weights: ClassVar[bool] = False
+    takes_negatives: ClassVar[bool] = True
 
     @property
     def changes_rows(self) -> bool:

@@ -120,6 +120,9 @@ class Reducer(TransformerMixin, MethodSettings):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.target_tags.required = self.method in REDUCERS and bool(REDUCERS.load(self.method).tasks)
+        tags.input_tags.positive_only = (
+            self.method in REDUCERS and not REDUCERS.load(self.method).takes_negatives
+        )
         if self.method == "propositionalisation":  # its frame has a type for each column
             tags.transformer_tags = TransformerTags(preserves_dtype=[])
         return tags

@@ -11,7 +11,7 @@ def sentences(result: Result) -> list[str]:
     given = f", adjusted for {words.adjusted_for(result)}" if words.adjusted_for(result) else ""
     if result.tests:
         return (_needed if result.tests.chains else _related)(result, result.tests, given)
-    if result.q_values:  # a stored run of 0.1.0
+    if result.q_values:  # without `tests`, they were stored by stability selection
         return [
             "Features were scored by their frequency on lasso paths over pairs of half-samples and by a marginal "
             "score test, and q-values were estimated from row-permuted copies of the table."

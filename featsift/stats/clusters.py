@@ -55,7 +55,7 @@ def with_singles(clusters: list[Cluster], errors: dict[int, float], n_draws: int
         if all(one.error > error for one in clusters if unit in one.members):
             clusters = [one for one in clusters if unit not in one.members]
             clusters.append(Cluster([unit], np.full(n_draws, 1 - error)))
-    return sorted(clusters, key=lambda one: one.error)
+    return clusters
 
 
 def q_values_of(errors: np.ndarray) -> np.ndarray:

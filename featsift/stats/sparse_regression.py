@@ -5,13 +5,14 @@ from sklearn.utils.extmath import randomized_svd
 
 from featsift.data.design import standardised
 from featsift.stats import spike_slab
+from featsift.stats.clusters import MOST_MEMBERS
 from featsift.stats.least_squares import independent, orthonormal, unit_length, without
 from featsift.stats.noise import Whitening, noise_scales, within_correlation
 from featsift.stats.score_tests import StandardisedTable
 from featsift.stats.spike_slab import Regression
 
 _PILOT_SWEEPS = 100
-_MOST_FACTORS, _LEAST_SHARING = 10, 10
+_MOST_FACTORS = 10
 # Below this share of what chance would give, the groups' means of the target are alike by design, as in pairs.
 _MATCHED = 0.5
 
@@ -62,5 +63,5 @@ def shared_factors(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     Many weak causes add up along them. A model without them takes the column nearest to that sum for a cause.
     """
     _, roots, factors = randomized_svd(columns, min(_MOST_FACTORS, *columns.shape), n_iter=3, random_state=0)
-    is_shared = roots**2 >= _LEAST_SHARING
+    is_shared = roots**2 > MOST_MEMBERS  # a smaller one can be found as a cluster
     return factors[is_shared], roots[is_shared].astype(np.float64) ** 2

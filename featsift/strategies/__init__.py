@@ -46,7 +46,7 @@ STRATEGIES: "Registry[Strategy]" = Registry(
             "Order features by their part in good naive Bayes models.",
         ),
         Entry("random", "random_search:RandomSearch", "Random subsets: the baseline to beat."),
-        Entry("stability-selection", "evidence.needed:StabilitySelection", "The same as spike-and-slab."),
+        Entry("stability-selection", "evidence.strategy:StabilitySelection", "The same as spike-and-slab."),
         Entry("c-fuse", "fuse.strategy:CFUSE", "FUSE with every branch open, steered by local averages."),
         Entry("rand-rave", "fuse.strategy:RandRave", "FUSE's baseline: averages over random subsets."),
     ],

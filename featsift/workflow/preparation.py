@@ -256,7 +256,7 @@ class Preparation:
                     f"The stage {stage_name(stage)} looks at the target, so chance would pass fdr too often. Leave it "
                     "out: fdr takes wide tables as they are."
                 )
-        plan = make_plan(self.config, self.table, self.validation, has_model=not self.model_reason)
+        plan = make_plan(self.config, self.table, self.validation, not self.model_reason)
         if self.model_reason and plan.options and "--model" not in plan.options:
             plan = replace(plan, options=["--model", self.estimator, *plan.options])
         self._described_plan = {

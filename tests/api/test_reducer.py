@@ -29,7 +29,7 @@ def make(method, **more):
 
 def messy(n_rows=60):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.normal(size=(n_rows, 3)), columns=["x0", "net pay", "age"])
+    X = pd.DataFrame(rng.normal(4, size=(n_rows, 3)), columns=["x0", "net pay", "age"])
     X = X.assign(x0=np.arange(n_rows) % 3, kind=rng.choice(list("uvw"), n_rows), same=7, empty=np.nan)
     y = X["age"] * (X["kind"] == "v")
     X.loc[::7, "net pay"] = X.loc[::9, "kind"] = np.nan
@@ -62,7 +62,8 @@ def test_maps_new_rows_of_a_messy_frame_and_survives_skops(method, monkeypatch):
     mapped = pd.DataFrame(reducer.transform(new))
     names = reducer.get_feature_names_out()
     assert mapped.shape == (10, len(set(names)))
-    assert method == "propositionalisation" or np.isfinite(mapped).all(axis=None)
+    keeps_missing = method in ("propositionalisation", "log-cpm", "clr", "snv")
+    assert keeps_missing or np.isfinite(mapped).all(axis=None)
     pd.testing.assert_frame_equal(pd.DataFrame(clone(reducer).fit(X[:50], y[:50]).transform(new)), mapped)
 
     stored = skops.io.dumps(reducer)
@@ -79,7 +80,9 @@ def test_maps_new_rows_of_a_messy_frame_and_survives_skops(method, monkeypatch):
 def test_sparse_input_gives_the_dense_answer(method):
     X = np.random.default_rng(0).normal(size=(40, 5)).clip(0)
     dense, thin = (make(method).fit_transform(form, X[:, 1] * X[:, 2]) for form in (X, sparse.csr_array(X)))
-    np.testing.assert_allclose(np.abs(dense), np.abs(thin), atol=1e-6)
+    np.testing.assert_allclose(
+        np.abs(dense), np.abs(thin.toarray() if sparse.issparse(thin) else thin), atol=1e-6
+    )
 
 
 @each_method

@@ -63,8 +63,8 @@ def test_log_cpm_keeps_zeros():
 
 
 @pytest.mark.parametrize("method", ["log-cpm", "clr"])
-def test_negative_values_and_a_size_are_refused(method):
-    with pytest.raises(InputError, match="'x2' has negative values"):
+def test_negative_values_are_refused_and_a_size_is_ignored(method):
+    with pytest.raises(InputError, match="Negative values in data: 'x2'"):
         Reducer(method).fit(counts() * np.where(np.arange(12) == 2, -1, 1))
-    with pytest.raises(InputError, match="no n_components"):
+    with pytest.warns(UserWarning, match="ignores n_components"):
         Reducer(method, n_components=2).fit(counts())

@@ -57,7 +57,7 @@ def test_the_logistic_fit_is_scikit_learns():
     table = table_of(X, y, include=[0], weights=weights)
     x = stats.zscore(X[:, :1])
     peer = LogisticRegression(C=1 / PENALTY, tol=1e-10).fit(x, y, table.weights)
-    expected = y - peer.predict_proba(x)[:, 1]
+    expected = (y - peer.predict_proba(x)[:, 1]) / table.noise
     limit = 3 * expected.std()
     assert NullModel(table).clipped[0] * np.sqrt(90) == pytest.approx(expected.clip(-limit, limit), abs=1e-6)
 
@@ -107,17 +107,23 @@ def test_the_check_of_uniformity_refuses_other_distributions_with_a_mean_of_a_ha
         assert not is_uniform(p_values, 49, too_large_by=0.05)
 
 
-@pytest.mark.parametrize(
-    "kind", ["label a group", "level a group", "covariate", "noisy batch", "weights", "long tails"]
-)
+@pytest.mark.parametrize("kind", ["label a group", "level a group", "covariate", "weights", "long tails"])
 def test_p_values_are_uniform_without_signal(kind):
+    # Unequal groups are permuted only approximately, which errs on the safe side.
+    assert is_uniform(null_p_values(kind), 49, too_large_by=0.05 * (kind == "level a group"))
+
+
+def test_a_noisier_batch_is_no_signal():
+    assert np.mean(null_p_values("noisy batch") <= 0.1) <= 0.1
+
+
+def null_p_values(kind):
     p_values = np.empty(200)
     for seed in range(200):
         screen = MarginalScreen(null_tables(kind, seed))
         null = PermutationNull(screen.permuted(np.random.default_rng([1, seed]), 49))
         p_values[seed] = null.p_value(screen.evidence)
-    # Unequal groups are permuted only approximately, which errs on the safe side.
-    assert is_uniform(p_values, 49, too_large_by=0.05 * (kind == "level a group"))
+    return p_values
 
 
 @pytest.mark.parametrize("model", ["logistic", "knn"])

@@ -109,8 +109,8 @@ def test_visits_of_a_patient_are_not_more_patients():
     X = normal(40, 150)[patient] + 0.3 * normal(240, 150, seed=1)
     X[:, 0], X[:, 1] = normal(240, seed=2), normal(40, seed=3)[patient]
     y = 0.3 * X[:, 0] + 2 * X[:, 1] + normal(40, seed=4)[patient] + 0.3 * normal(240, seed=5)
-    assert chosen(fitted("ridge", X, y, {"groups": patient}, fdr=0.1)) == [0, 1]
-    assert len(chosen(fitted("ridge", X, y, fdr=0.1))) > 4
+    assert chosen(fitted("ridge", X, y, {"groups": patient}, fdr=0.05)) == [0, 1]
+    assert len(chosen(fitted("ridge", X, y, fdr=0.05))) > 4
 
 
 def test_pairs_are_compared_within_themselves():

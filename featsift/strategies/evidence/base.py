@@ -32,8 +32,6 @@ class AgainstChance(Strategy):
     def prefixes(self, problem: Problem, size: int) -> range:
         """The answer's neighbours, for the front."""
         space = problem.space
-        if self.lazy_front and problem.good_enough is None and not space.target:
-            return range(0)
         wanted = max(_FEWEST_PREFIXES, size + size // 2) if problem.good_enough is None else _MOST_PREFIXES
         return range(1, min(space.max_size, space.target or wanted, _MOST_PREFIXES) + 1)
 

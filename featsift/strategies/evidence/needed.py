@@ -74,12 +74,6 @@ class SpikeAndSlab(AgainstChance):
         yield self.concluded(problem, verdict, len(firsts), bool(p_value <= SIGNAL_LEVEL or firsts))
 
 
-class StabilitySelection(SpikeAndSlab):
-    """The same search as `spike-and-slab`. `pairs` is accepted, and has no effect."""
-
-    pairs: int = Field(50, ge=5, multiple_of=5)
-
-
 _FULL = (
     "More columns are needed than the sampler can hold, so the list is incomplete. To predict, leave fdr out."
 )
@@ -135,10 +129,13 @@ class _Clusters(Item):
         sure = np.flatnonzero(np.isin(table.units, [one.members[0] for one in clusters]))
         counts = sorted(expected_by_chance(table, sure).items(), key=lambda one: -one[1])
         clusters = with_singles(clusters, {int(table.units[j]): count for j, count in counts}, len(drawn))
+        order = table.units_in_order(np.argsort(-screen.own_evidence, kind="stable"))
+        places = dict(zip(order.tolist(), range(len(order)), strict=True))
+        clusters.sort(key=lambda one: (round(one.error, 3), places[one.members[0]]))  # draws tell no finer
         for one in clusters:
             heads[one.members] = one.members[0]
         firsts, chances = [one.members[0] for one in clusters], included.mean(axis=0)
-        order = table.units_in_order(np.lexsort((-screen.own_evidence, -chances[table.units])))
+        order = order[np.argsort(-chances[order], kind="stable")]
         ranking = np.append(firsts, order[~np.isin(order, firsts)]).astype(np.int64)
         alone, q = ranking[heads[ranking] == ranking], np.ones(table.n_units)
         errors = np.append([one.error for one in clusters], 1 - chances[alone[len(firsts) :]])

@@ -33,6 +33,13 @@ class AllRelevant(AgainstChance):
 
     lazy_front: ClassVar[bool] = True
 
+    def prefixes(self, problem: Problem, size: int) -> range:
+        """A model that is not linear may take far longer over the front than the tests took."""
+        is_wanted = (
+            not self.interactions or problem.quick_model or problem.good_enough or problem.space.target
+        )
+        return super().prefixes(problem, size) if is_wanted else range(0)
+
     def search(self, problem: Problem) -> Search:
         ((ranking, q, (n_sampled, blocks)),) = yield Compute([_Tests(problem.seed, False)])
         rows = int(n_sampled) or None

@@ -7,8 +7,15 @@ from pydantic import Field
 
 from featsift.stats.screens import PermutationNull, interacting
 from featsift.strategies.evidence.base import SHUFFLES, SIGNAL_LEVEL, AgainstChance, Item, shuffle
+from featsift.strategies.evidence.needed import SpikeAndSlab
 from featsift.strategies.evidence.stepwise import Stepwise
 from featsift.strategies.protocol import Compute, Problem, Search, Verdict, WorkContext
+
+
+class StabilitySelection(SpikeAndSlab):
+    """The same search as `spike-and-slab`. `pairs` is accepted, and has no effect."""
+
+    pairs: int = Field(50, ge=5, multiple_of=5)
 
 
 class Evidence(AgainstChance):
