@@ -20,6 +20,7 @@ from featsift import FeatureSearch, Reducer
 from featsift.data.target import survival_values
 
 RATE, SEEDS = 0.1, int(os.environ.get("SEEDS", "20"))
+BORUTA_SEEDS = 3  # it takes minutes for each
 MATRICES = ("rnaseq", "dbcd", "breast_omics")
 OTHER_MATRICES = ("covid", "speech", "riboflavin", "mcl", "srbct")
 MODELS = {"classes": "logistic", "three classes": "logistic", "survival": "cox"}
@@ -137,11 +138,13 @@ def boruta(_):
     ours(*copies_and_xor(np.random.default_rng(0), 300)[:2], 0)  # loads the kernels
     for label, method in (("featsift", ours), ("BorutaPy", theirs)):
         found = []
-        for seed in range(SEEDS):
+        for seed in range(SEEDS if method is ours else min(SEEDS, BORUTA_SEEDS)):
             X, y, true = copies_and_xor(np.random.default_rng(seed))
             seconds, mask = cpu(partial(method, X, y, seed))
             found.append([mask[true].sum(), mask.sum() - mask[true].sum(), seconds])
-        print(label, "{:.1f} of 17 true, {:.2f} false, {:.1f} s".format(*np.mean(found, axis=0)), flush=True)
+        for count in sorted({min(BORUTA_SEEDS, len(found)), len(found)}):
+            text = "{:.1f} of 17 true, {:.2f} false, {:.1f} s".format(*np.mean(found[:count], axis=0))
+            print(f"{label}, {count} seeds: {text}", flush=True)
 
 
 def seeds(folder):

@@ -20,7 +20,7 @@ def expected_by_chance(table: StandardisedTable, sure: np.ndarray) -> dict[int, 
 
     A column must also add something to the `sure` ones, since it may echo one too faintly to be its neighbour.
     """
-    columns, width, found = table.columns, len(table.columns), {}
+    columns, width, found = table.columns, len(table.columns), dict[int, float]()
     factors = shared_factors(columns.astype(np.float32))[0]
     null = NullModel(table, factors)
     evidence, law = null.test(columns), stats.chi2(max(len(null.residuals), 1))
