@@ -18,7 +18,7 @@ _LEAST_SHARE = 0.1  # of the target's variation, for a comparison within or betw
 def variance_prior(variances: np.ndarray, freedom: float) -> tuple[float, float]:
     """The degrees of freedom and the scale of an inverse chi-squared prior, by the moments of the logarithms.
 
-    Columns in different units spread so widely that it has next to none.
+    Columns in different units spread so widely that it has under one, and then none is given.
     """
     logs = np.log(variances[(variances > 0) & np.isfinite(variances)])
     if len(logs) < _FEWEST_COLUMNS:
@@ -28,7 +28,7 @@ def variance_prior(variances: np.ndarray, freedom: float) -> tuple[float, float]
     )
     half = optimize.brentq(lambda one: special.polygamma(1, one) - excess, 1e-4, _MOST_PRIOR_FREEDOM)
     offsets = [special.digamma(one) - np.log(one) for one in (half, freedom / 2)]
-    return 2 * half, float(np.exp(logs.mean() + offsets[0] - offsets[1]))
+    return 2 * half * (2 * half >= 1), float(np.exp(logs.mean() + offsets[0] - offsets[1]))
 
 
 def _unskewing(columns: np.ndarray, design: np.ndarray, products: np.ndarray) -> np.ndarray:
@@ -55,11 +55,9 @@ def moderated_p_values(
     explained = np.square(products).sum(axis=1)
     left = np.maximum(totals - explained, 0) * (totals > NEGLIGIBLE)
     prior_freedom, prior = variance_prior(left * scales / freedom, freedom)
-    # A column far noisier than the rest is another kind, and is not made to look quieter than chance allows.
-    is_apart = stats.f.sf(left * scales / freedom / prior, freedom, max(prior_freedom, 1e-9)) < 1 / len(
-        columns
-    )
-    borrowed = prior_freedom * ~is_apart
+    # A column far noisier or quieter than the rest is of another kind, and keeps its own variance.
+    higher = stats.f.sf(left * scales / freedom / prior, freedom, max(prior_freedom, 1e-9))
+    borrowed = prior_freedom * (np.minimum(higher, 1 - higher) >= 1 / len(columns))
     variances = (left + borrowed * prior / np.maximum(scales, 1e-300)) / (freedom + borrowed)
     ratios = products / np.sqrt(np.maximum(variances, 1e-300))[:, None]
     ratios *= _unskewing(columns, design, products)

@@ -95,3 +95,11 @@ def test_skewed_columns_do_not_stand_out_in_a_small_class():
     X = rng.exponential(size=(120, 5000)) ** 1.5
     assert (stats.false_discovery_control(stats.ttest_ind(X[y], X[~y]).pvalue) <= 0.1).any()
     assert fitted("logistic", X, y, all_relevant=True).clusters_ == []
+
+
+@pytest.mark.parametrize("units", [np.logspace(-8, 8, 300), np.where(np.arange(300), 1, 1e-2)])
+def test_a_column_in_tiny_units_is_not_drowned_by_the_variances_of_the_others(units):
+    X, y = normal(60, 300), np.arange(60) % 2
+    X[:, 0] += 2 * y
+    expected = stats.ttest_ind(X[::2, 0], X[1::2, 0]).pvalue
+    assert trend_p_values(table_of(X * units, y))[0] == pytest.approx(expected, rel=1e-3)
