@@ -52,7 +52,10 @@ def test_all_relevant_lists_both_twins():
     assert found["selected"][1:] == [name for name in found["ranking"][1:] if found["q_values"][name] <= 0.1]
     result = load_run("run")._result()
     assert "related to the target, at a false discovery rate of 0.1" in said(result)[0]
-    assert "(Smyth, 2004), adjusted for the included features" in methods.paragraph(result)
+    assert (
+        "(Smyth, 2004) with a correction for skew, adjusted for the included features"
+        in methods.paragraph(result)
+    )
     assert featsift("resume run --json")["selected"] == found["selected"]
 
 
