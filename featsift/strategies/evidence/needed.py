@@ -38,30 +38,29 @@ class SpikeAndSlab(AgainstChance):
 
     def search(self, problem: Problem) -> Search:
         leaders, rows = yield from shuffle(problem, SHUFFLES)
-        n_units, p_value = problem.space.n_units, 1.0
-        verdict = Verdict(
-            np.arange(n_units), size_rule="fdr", q_values=np.ones(n_units), clusters=[], rows=rows
-        )
         if leaders is None:
-            yield self.concluded(problem, verdict, 0, False)
+            n_units = problem.space.n_units
+            nothing = Verdict(
+                np.arange(n_units), size_rule="fdr", q_values=np.ones(n_units), clusters=[], rows=rows
+            )
+            yield self.concluded(problem, nothing, 0, False)
             return
         (p_value,) = yield Compute([AnySignal(problem.seed, leaders)])
         floor = min(2 * float(p_value), 1.0)  # no list is surer than that there is anything to find
         rounds: list[np.ndarray] = []
-        while True:
-            sweeps = _SWEEPS[len(rounds)]
+        for sweeps in _SWEEPS:
             chains = [_Chain(problem.seed, sweeps, number) for number in range(self.chains)]
             rounds.append(np.array((yield Compute(chains))))
             drawn = np.concatenate(rounds, axis=1)
             ((ranking, q, heads, (steady, is_full, latent, blocks)),) = yield Compute(
                 [_Clusters(problem.seed, drawn, self.fdr)]
             )
-            if steady or floor > self.fdr or len(rounds) == len(_SWEEPS):
+            if is_settled := steady or floor > self.fdr:
                 break
         q = np.maximum(q, floor)
         firsts = [one for one in ranking.tolist() if heads[one] == one and q[one] <= self.fdr]
         clusters = [ranking[heads[ranking] == one] for one in firsts]
-        note = _FULL if is_full else None if steady or floor > self.fdr else _UNSTEADY
+        note = _FULL if is_full else None if is_settled else _UNSTEADY
         settings = {
             "method": "spike-and-slab",
             "chains": self.chains * len(rounds),
