@@ -38,6 +38,8 @@ def assess(
     time: Any = None,
     *,
     holdout: Any = None,
+    offset: Any = None,
+    **params: Any,
 ) -> HeldOut:
     """Repeat the whole search, stages included, inside outer folds, and score each on the rows left out.
 
@@ -46,7 +48,7 @@ def assess(
     Parameters
     ----------
     search : FeatureSearch
-    X, y, groups, sample_weight, time
+    X, y, groups, sample_weight, time, offset, **params
         As in `FeatureSearch.fit`.
     cv : int, splitter or iterable, default=5
         The outer folds.
@@ -54,7 +56,7 @@ def assess(
         How many times to split; all but the first shuffle the rows.
     permutations : int, default=0
         How many times to repeat it all with shuffled labels, as a control.
-    holdout : (X, y), (X, y, sample_weight) or (X, y, sample_weight, groups), default=None
+    holdout : (X, y), and if need be their sample_weight, groups and offset, default=None
         Instead of outer folds: search once, on `X`, and score the answer on these other rows. Rows of `X` that
         share a group with them, or are copies of them, are not searched.
 
@@ -72,7 +74,7 @@ def assess(
     >>> assess(search, *load_diabetes(return_X_y=True, as_frame=True)).frequencies
     {'bmi': 1.0, 's5': 1.0}
     """
-    run, rows = _prepared(_checked(search, "assess"), holdout, X, y, groups, sample_weight, time)
+    run, rows = _prepared(_checked(search, "assess"), holdout, X, y, groups, sample_weight, time, params | {"offset": offset})
     for note in filter(None, [run.restart_note, *(rows.notes if rows else ())]):
         warnings.warn(note, stacklevel=2)
     if rows:
@@ -108,6 +110,8 @@ def compare(
     groups: Any = None,
     sample_weight: Any = None,
     time: Any = None,
+    *,
+    offset: Any = None,
 ) -> Comparison:
     """Assess several searches on the same outer folds, with the workers of the first. Nothing is stored.
 
@@ -115,7 +119,7 @@ def compare(
     ----------
     searches : dict
         From a name to a FeatureSearch. They need the same `scoring`, and are not changed.
-    X, y, cv, repeats, permutations, groups, sample_weight, time
+    X, y, cv, repeats, permutations, groups, sample_weight, time, offset
         As in `assess`.
 
     Returns
@@ -141,6 +145,7 @@ def compare(
             groups,
             sample_weight,
             time,
+            offset=offset,
         )
         for name, one in searches.items()
     }
@@ -161,10 +166,12 @@ def _checked(search: Any, function: str) -> FeatureSearch:
 
 
 def _prepared(
-    search: FeatureSearch, holdout: Any, X: Any, y: Any, groups: Any, weights: Any, time: Any
+    search: FeatureSearch, holdout: Any, X: Any, y: Any, groups: Any, weights: Any, time: Any, params: dict[str, Any]
 ) -> tuple[Run, HeldOutRows | None]:
     """The held-out rows come first, since they decide which others are searched."""
-    config, data, schema, set_aside = prepare_table(search, X, y, groups, weights, time, {})
+    config, data, schema, set_aside = prepare_table(search, X, y, groups, weights, time, params)
+    if holdout is not None and data.params:
+        raise InputError(f"The held-out rows have no {next(iter(data.params))}. Leave it out, or use outer folds.")
     left_out = [*column_positions(config.exclude, data.names, "exclude"), *map(data.names.index, set_aside)]
     rows = None if holdout is None else _held_out_rows(data, schema, holdout, left_out)
     searched, notes = (rows.searched, rows.notes) if rows else (data, [])
@@ -174,13 +181,13 @@ def _prepared(
 
 def _held_out_rows(data: Dataset, schema: Schema, holdout: Any, left_out: list[int]) -> HeldOutRows:
     """`left_out` are the columns that are no features."""
-    if not isinstance(holdout, tuple | list) or len(holdout) not in (2, 3, 4):
-        raise InputError("holdout must be the held-out rows as (X, y), or (X, y, sample_weight, groups).")
-    X, y, weights, groups = (*holdout, None, None)[:4]
+    if not isinstance(holdout, tuple | list) or len(holdout) not in (2, 3, 4, 5):
+        raise InputError("holdout must be the held-out rows as (X, y), or (X, y, sample_weight, groups, offset).")
+    X, y, weights, groups, offset = (*holdout, None, None, None)[:5]
     if groups is not None and data.groups is None:
         raise InputError("holdout has groups, and X has none. Give those of X as groups.")
     try:
-        other = make_dataset(plain_table(X, data.names), y, task=data.task, groups=groups, weights=weights)
+        other = make_dataset(plain_table(X, data.names), y, task=data.task, groups=groups, weights=weights, offset=offset)
     except InputError as error:
         raise InputError(f"In holdout: {error}") from None
     if isinstance(data.X, pd.DataFrame) and isinstance(other.X, pd.DataFrame):
@@ -193,4 +200,4 @@ def _held_out_rows(data: Dataset, schema: Schema, holdout: Any, left_out: list[i
     groups, columns = None if groups is None else pd.Series(other.groups), np.arange(data.n_features)
     unread = {data.names[column]: Column(kind="text") for column in left_out}
     X = converted(other.X, data.names, schema.model_copy(update={"columns": schema.columns | unread}))
-    return with_other_rows(data, X, other.y, other.weights, groups, columns=np.delete(columns, left_out))
+    return with_other_rows(data, X, other.target, other.weights, groups, columns=np.delete(columns, left_out))

@@ -3,6 +3,7 @@
 import sys
 import warnings
 from dataclasses import replace
+from itertools import chain
 from time import monotonic
 from typing import Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 
 from featsift.data.dataset import Dataset, make_dataset
 from featsift.data.folds import ordered_by_target
+from featsift.data.matrix import as_matrix
 from featsift.data.schema import Schema
 from featsift.data.screening import unusable_columns
 from featsift.engine.outcome import Progress
@@ -18,11 +20,15 @@ from featsift.engine.stages.runner import leaves
 from featsift.errors import InputError, listing
 from featsift.io.frames import for_named_models, schema_of
 from featsift.io.readers.annotated import from_anndata, is_anndata, obs_column
+from featsift.models.adapters.estimators import booster_of, walk
+from featsift.models.adapters.objectives import OFFSET_KEYWORDS, QUERY_KEYWORDS
+from featsift.models.adapters.queries import from_sizes
+from featsift.models.adapters.routing import is_asked_for, scorer_keywords
 from featsift.strategies.space import column_positions
 from featsift.workflow.config import SearchConfig
 from featsift.workflow.preflight import warn_of_cells, warn_of_leaks
 from featsift.workflow.run import Observer, Run
-from featsift.workflow.validation import is_named, needs_target, stated_task
+from featsift.workflow.validation import following_objective, is_named, needs_target, stated_task
 
 _PRINT_SECONDS = 2.0
 
@@ -43,6 +49,11 @@ def prepare_table(
     if is_anndata(X):
         X, genes, obs = from_anndata(X)
         y, groups, weights, time = (obs_column(obs, one) for one in (y, groups, weights, time))
+        params = params | {"offset": obs_column(obs, params.get("offset"))}
+    X, params = as_matrix(X), dict(params)
+    offset, queries = _offset(config, params), _queries(params, X.shape[0]) if task == "ranking" else None
+    if task == "ranking" and np.ndim(weights) == 1 and len(weights) != X.shape[0]:
+        weights = _weights_by_row(weights, groups if queries is None else queries)
     data = make_dataset(
         X,
         y,
@@ -50,10 +61,12 @@ def prepare_table(
         groups=groups,
         weights=weights,
         time=time,
+        offset=offset,
+        queries=queries,
         needs_target=needs_target(config.estimator),
     )
     data = replace(
-        data,
+        following_objective(data, config.estimator),
         names=genes or data.names,
         params={key: _per_row_as_array(one, data.n_rows) for key, one in params.items()},
     )
@@ -71,6 +84,38 @@ def prepare_table(
     else:
         schema = schema_of(data, keys)
     return config, data, schema, set_aside
+
+
+def _taken(params: dict[str, Any], keyword: str) -> list[Any]:
+    """Out of `params`, also as step__keyword."""
+    values = [params.pop(key) for key in list(params) if key.rpartition("__")[2] == keyword]
+    return [one for one in values if one is not None]
+
+
+def _offset(config: SearchConfig, params: dict[str, Any]) -> Any:
+    """Ours or the library's. One that the user's own model or scoring names is left to them."""
+    model, given = config.estimator, []
+    library = model if is_named(model) else next(filter(None, map(booster_of, walk(model))), None)
+    scored = scorer_keywords(config.scoring, model, config.scoring) if callable(config.scoring) else {}
+    own = () if is_named(model) or not is_asked_for(model, "offset") else ("offset",)
+    for keyword in ("offset", OFFSET_KEYWORDS.get(library or "", "offset")):
+        if keyword not in (*scored, *own) or params.get(keyword, 0) is None:
+            given += _taken(params, keyword)
+    if len(given) > 1:
+        raise InputError("The offset is given twice. Give only offset.")
+    return given[0] if given else None
+
+
+def _queries(params: dict[str, Any], n_rows: int) -> Any:
+    """By a ranker's own keyword."""
+    sizes, *by_row = (_taken(params, keyword) for keyword in QUERY_KEYWORDS)
+    return next(chain(*by_row, (from_sizes(one, n_rows) for one in sizes)), None)
+
+
+def _weights_by_row(weights: Any, queries: Any) -> Any:
+    """XGBoost takes a weight for each query."""
+    codes = pd.factorize(np.asarray([] if queries is None else queries))[0]
+    return np.asarray(weights)[codes] if len(weights) == codes.max(initial=-1) + 1 else weights
 
 
 def checked_run(

@@ -54,7 +54,8 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
     tolerance : float, default=None
         Take the smallest subset whose score is within this much of that of all features.
     scoring : str or callable, default=None
-        As in scikit-learn. With a named model, the default is ROC AUC, balanced accuracy or R².
+        As in scikit-learn. Also such as "ndcg@5" or "neg_mean_pinball_loss@0.9". By default the model's objective
+        decides; for a named model it is ROC AUC, balanced accuracy or R².
     cv : int, splitter or iterable, default=5
         As in scikit-learn. A number also keeps `groups` whole, or follows `time`.
     include, exclude : list of str or int, default=None
@@ -192,6 +193,8 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
         groups: Any = None,
         sample_weight: Any = None,
         time: Any = None,
+        *,
+        offset: Any = None,
         **params: Any,
     ) -> Self:
         """Search. After Ctrl-C it warns, and keeps the best subset so far.
@@ -203,16 +206,18 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
         y : array of shape (n_rows,) or (n_rows, n_targets), default=None
             For survival, a structured array of (event, time). None only for a model that needs no target.
         groups : array of shape (n_rows,), default=None
-            Rows that share a value stay in one fold.
+            Rows that share a value stay in one fold. For a ranker, they are the queries.
         sample_weight : array of shape (n_rows,), default=None
             For fitting and for scoring.
         time : array of shape (n_rows,), default=None
             Folds train on earlier rows and test on later ones.
+        offset : array of shape (n_rows,), default=None
+            A known part of the prediction, on the scale of the model's link: for counts, the log of the exposure.
         **params
             For the model's `fit` and for the scoring. Those with a value a row are split with the rows.
         """
         started = monotonic()
-        run = prepare_run(self, X, y, groups, sample_weight, time, **params)
+        run = prepare_run(self, X, y, groups, sample_weight, time, offset=offset, **params)
         validate_data(self, run.table.X, skip_check_array=True)
         max_time = run.config.max_time
         with run.open(observer=ProgressPrinter() if run.config.verbose else None):

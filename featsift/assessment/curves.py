@@ -6,7 +6,9 @@ import numpy as np
 from sklearn.metrics import roc_curve
 
 from featsift.data.dataset import Dataset
-from featsift.data.target import ClassTarget, Outputs, RegressionTarget, SurvivalTarget, hazard_steps
+from featsift.data.target import ClassTarget, Outputs, RankingTarget, RegressionTarget, SurvivalTarget, hazard_steps
+from featsift.data.target.objective import ABSOLUTE, PINBALL, TWEEDIE, USUAL_RANKS, metric_of
+from featsift.data.target.ranking import ranks_of
 from featsift.store.result import Curve
 
 _MOST_CLASSES = 8
@@ -21,7 +23,7 @@ Curves = dict[str, list[Curve]]
 
 def curves_of(data: Dataset, rows: np.ndarray, outputs: Outputs, folds: np.ndarray, scoring: Any) -> Curves:
     """`rows` were each held out once, in `folds`. Several targets have no curve."""
-    draw = {ClassTarget: _for_classes, RegressionTarget: _observed, SurvivalTarget: _by_risk_group}
+    draw = {ClassTarget: _for_classes, RegressionTarget: _for_numbers, SurvivalTarget: _by_risk_group, RankingTarget: _by_rank}
     if outputs["predict"].ndim > 1:
         return {}
     return draw[type(data.target)](
@@ -82,6 +84,30 @@ def _calibration(label: str, hit: np.ndarray, probability: np.ndarray, weights: 
     total, said, seen = (np.bincount(bins, weights * one) for one in (1, probability, hit))
     used = total > 0
     return _curve(label, said[used] / total[used], seen[used] / total[used], np.bincount(bins)[used])
+
+
+def _for_numbers(target: RegressionTarget, held: _Predicted) -> Curves:
+    """What the model's objective promises, or else what the metric asks for."""
+    scoring = target.stated_scoring or held.scoring
+    predicted, truth, metric = held.outputs["predict"], target.values[held.rows], metric_of(scoring)
+    if metric and metric.kind == TWEEDIE:
+        return {"expected": [_calibration("", truth, predicted, held.weights)]}
+    if metric and metric.kind == PINBALL and scoring != ABSOLUTE:
+        covered = _calibration("Covered", truth <= predicted, predicted, held.weights)
+        return {"coverage": [covered, _curve("Asked for", covered.x, [metric.parameter] * len(covered.x))]}
+    return _observed(target, held)
+
+
+def _by_rank(target: RankingTarget, held: _Predicted) -> Curves:
+    target, most = target.rows(held.rows), max(ranks_of(held.scoring) or 0, USUAL_RANKS)
+    ranks = np.unique(np.linspace(1, most, 2 * USUAL_RANKS).round().astype(int)).tolist()
+    orders = {"Selected features": held.outputs["predict"], "Random order": np.zeros(len(target))}
+    return {
+        "ndcg": [
+            _curve(label, ranks, [target.mean_ndcg(scores, one, held.weights) for one in ranks])
+            for label, scores in orders.items()
+        ]
+    }
 
 
 def _observed(target: RegressionTarget, held: _Predicted) -> Curves:

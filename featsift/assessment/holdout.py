@@ -7,10 +7,10 @@ import pandas as pd
 
 from featsift.data.copies import with_copies
 from featsift.data.dataset import Dataset
-from featsift.data.folds import forward_folds, without_tested_copies
+from featsift.data.folds import before_gap, forward_folds, without_tested_copies
 from featsift.data.groups import group_keys, in_groups
 from featsift.data.matrix import Matrix
-from featsift.data.target import Fold
+from featsift.data.target import Fold, Target
 from featsift.engine.stages.fitted import stacked
 from featsift.errors import InputError
 from featsift.io.roles import holdout_start
@@ -27,9 +27,9 @@ class HeldOutRows(NamedTuple):
 def split_by_time(data: Dataset, text: str) -> HeldOutRows:
     """As in forward-in-time folds, a group that is tested is not trained on."""
     later = _from_time(data, text)
-    train, test = forward_folds(data, [(~later, later)], 0)[0]
+    train, test = forward_folds(data, [(before_gap(data, ~later), later)], 0)[0]
     notes = []
-    if count := int((~later).sum()) - len(train):
+    if count := int(before_gap(data, ~later).sum()) - len(train):
         notes.append(
             f"{count:,} earlier row(s) were not searched, since their group is among the held-out rows."
         )
@@ -55,7 +55,7 @@ def _from_time(data: Dataset, text: str) -> np.ndarray:
 def with_other_rows(
     data: Dataset,
     X: Matrix,
-    y: np.ndarray,
+    target: Target,
     weights: np.ndarray | None = None,
     groups: pd.Series | None = None,
     positions: np.ndarray | None = None,
@@ -66,10 +66,10 @@ def with_other_rows(
     Rows of a held-out group are not searched, nor are copies of a held-out row in `columns`, by default all.
     """
     if data.weights is not None or weights is not None:
-        weights = np.concatenate([data.weights_or_ones, np.ones(len(y)) if weights is None else weights])
+        weights = np.concatenate([data.weights_or_ones, np.ones(len(target)) if weights is None else weights])
     units = None if groups is None or data.groups is None else _followed_by(data.groups, groups)
-    whole = Dataset(stacked(data.X, X), data.target.followed_by(y), data.names, units, weights)
-    positions = np.r_[np.arange(data.n_rows), np.arange(len(y)) if positions is None else positions]
+    whole = Dataset(stacked(data.X, X), data.target.followed_by(target), data.names, units, weights)
+    positions = np.r_[np.arange(data.n_rows), np.arange(len(target)) if positions is None else positions]
     is_held, notes = np.arange(whole.n_rows) >= data.n_rows, []
     train, test = np.flatnonzero(~is_held), np.flatnonzero(is_held)
     if data.groups is not None and groups is None:

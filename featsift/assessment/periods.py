@@ -1,11 +1,13 @@
 """Rows in time: their periods, and what some folds did about time and groups."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from featsift.data.dataset import Dataset
+from featsift.data.folds import in_order_of
 from featsift.data.target import Fold
 from featsift.store.result import FoldLayout, Period
 
@@ -51,4 +53,6 @@ def layout_of(data: Dataset, folds: list[Fold]) -> FoldLayout:
         periods=periods,
         weighted=data.weights is not None,
         events=data.target.n_events,
+        offset=data.target.offset is not None,
+        gap=in_order_of(folds, replace(data, gap=0)).gap if periods else 0,
     )

@@ -105,7 +105,7 @@ class FitAndTest:
         model, inputs = scorer.fit(np.flatnonzero([name in wanted for name in data.names]), train)
         X, why = inputs(test), ""
         try:
-            outputs = data.target.outputs(model, X)
+            outputs = data.target.outputs(data.target.predictor(model, test), X)
         except Exception as error:  # a model that the user's scoring can use need not predict
             raise_if_shortage(error)
             why = one_line(error)

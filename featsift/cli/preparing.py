@@ -21,7 +21,7 @@ from featsift.store.trust import check_object, is_within
 from featsift.strategies import STRATEGIES
 from featsift.workflow.config import SearchConfig
 from featsift.workflow.loading import Loader
-from featsift.workflow.validation import make_model, stated_task
+from featsift.workflow.validation import following_objective, make_model, stated_task, task_of_settings
 
 
 def read_table(source: TableSource, need_target: bool = True, keys: Sequence[str] = ()) -> Table:
@@ -103,12 +103,16 @@ def prepare(
         run_dir=run_dir,
         random_state=request.seed,
     )
-    source = source_of(request)
-    source = replace(source, task=source.task or stated_task(model, request.model.scoring))
+    source, task = source_of(request), stated_task(model, request.model.scoring)
+    source = replace(source, task=source.task or task or task_of_settings(model, for_model))
+    if request.model.gap and not source.time:
+        raise InputError("--gap needs to know the rows' times. Add --time COL.")
     keys = specs.key_columns(request.stages)
     table = _aloud(loader.load(source, keys, config, model) if loader else load_table(source, keys=keys))
+    model = make_model(model, table.data, for_model) if for_model else model
+    table = replace(table, data=replace(following_objective(table.data, model), gap=request.model.gap))
     from_table = {
-        "estimator": make_model(model, table.data, for_model) if for_model else model,
+        "estimator": model,
         "scoring": request.model.scoring or table.data.target.default_scoring,
         "include": list(table.include),
     }

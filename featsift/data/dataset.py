@@ -29,6 +29,8 @@ class Dataset:
     copies: np.ndarray | None = None  # a code that a row shares with its copies, if the table has such rows
     cleaned_by: np.ndarray | None = None  # the rows from which `cleaning` is learnt, if the others are new
     totals: np.ndarray | None = None  # of each row, if the table as it was given is a wide one of counts
+    gap: int = 0  # how many distinct times lie between a fold's training rows and its test rows
+    is_time_implied: bool = False  # whether `time` is the rows' order, which the user's folds follow
 
     @property
     def y(self) -> np.ndarray:
@@ -131,9 +133,11 @@ def make_dataset(
     groups: Any = None,
     weights: Any = None,
     time: Any = None,
+    offset: Any = None,
+    queries: Any = None,
     needs_target: bool = True,
 ) -> Dataset:
-    """Check what a user passed, and refuse what cannot be searched."""
+    """Check what a user passed, and refuse what cannot be searched. For ranking, `queries` are by default the groups."""
     X = as_matrix(X)
     n_rows, n_features = X.shape
     if n_rows < 2 or n_features < 1:
@@ -141,20 +145,24 @@ def make_dataset(
             f"The table has {n_rows} sample(s) and {n_features} feature(s) (n_samples={n_rows}). "
             "Give it at least two rows, and one column besides the target."
         )
-    target = NoTarget(np.zeros(n_rows)) if y is None and not needs_target else _target_of(y, task, n_rows)
+    groups, queries = _per_row(groups, "groups", n_rows), _per_row(queries, "The query", n_rows)
+    groups, queries = queries if groups is None else groups, groups if queries is None else queries
+    if queries is not groups and len(pd.MultiIndex.from_arrays([queries, groups]).unique()) > len(pd.unique(queries)):
+        raise InputError("Some query has rows in two of the groups. Give the queries once, or groups of whole queries.")
+    target = NoTarget(np.zeros(n_rows)) if y is None and not needs_target else _target_of(y, task, n_rows, queries)
     return Dataset(
         X,
-        target,
+        target if offset is None else target.offset_by(offset),
         column_names(X),
-        groups=_per_row(groups, "groups", n_rows),
+        groups=groups,
         weights=checked_weights(weights, n_rows),
         time=_per_row(time, "time", n_rows),
     )
 
 
-def _target_of(y: Any, task: Task | None, n_rows: int) -> Target:
+def _target_of(y: Any, task: Task | None, n_rows: int, queries: np.ndarray | None) -> Target:
     y = _checked_target(y, n_rows)
-    target = make_target(y, task)
+    target = make_target(y, task, queries)
     if target.task == "regression" and y.dtype.kind not in "biuf":
         raise InputError("The target holds text, so it cannot be a regression target. Use a classifier.")
     if not target.varies:

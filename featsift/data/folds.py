@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from dataclasses import replace
 from functools import reduce
 from numbers import Integral
 from typing import Any
@@ -25,7 +26,7 @@ from featsift.errors import InputError
 
 _STRATIFIED = (StratifiedKFold, StratifiedGroupKFold, StratifiedShuffleSplit, RepeatedStratifiedKFold)
 FEW_FOLDS = 5
-_FEWEST_TIMES = 3
+_FEWEST_TIMES, _FEWEST_STRETCHES = 3, 10
 _PANEL_PARTS = 3  # a panel's fold tests one in this many of the groups that span its start
 _LEAST_TRAINED_SHARE = 0.25  # of the earlier rows
 
@@ -122,16 +123,42 @@ def _time_folds(count: int, data: Dataset, seed: int, nested: bool) -> list[Fold
     assert data.time is not None
     moments, moment = np.unique(data.time, return_inverse=True)
     n_times, first = len(moments), _FEWEST_TIMES if nested else 1  # the fewest times to train on
+    # Inner folds leave the gap too, and may test a sixth of their rows each.
+    first += data.gap + nested * max(min(6 * data.gap, n_times // 2 - data.gap), data.gap)
     least = max(first + 1, _FEWEST_TIMES)
     if n_times < least:
-        raise InputError(f"Forward-in-time folds need at least {least} distinct times; there are {n_times}.")
+        remedy = " Give a shorter gap." * bool(data.gap)
+        raise InputError(f"Forward-in-time folds need at least {least} distinct times; there are {n_times}.{remedy}")
     if n_times - first < count:
         count = n_times - first
         warnings.warn(f"There are only {n_times} distinct times, so {count} folds are used.", stacklevel=2)
     length = min(n_times // (count + 1), (n_times - first) // count)  # as TimeSeriesSplit, unless nested
     starts = n_times - length * np.arange(count, 0, -1)
-    periods = [(moment < start, (moment >= start) & (moment < start + length)) for start in starts]
+    periods = [(moment < start - data.gap, (moment >= start) & (moment < start + length)) for start in starts]
     return forward_folds(data, periods, seed)
+
+
+def before_gap(data: Dataset, past: np.ndarray) -> np.ndarray:
+    """The mask `past`, less the rows of its last times."""
+    if not data.gap or data.time is None:
+        return past
+    moments = np.unique(data.time[past])
+    if len(moments) <= data.gap:
+        raise InputError(f"The gap of {data.gap} leaves no earlier rows. Give a shorter one, or hold out fewer rows.")
+    return past & (data.time < moments[-data.gap])
+
+
+def in_order_of(folds: list[Fold], data: Dataset) -> Dataset:
+    """If the user's folds run forward, with their gap; and with the rows' order as the time, if there is none."""
+    moments = np.arange(data.n_rows) if data.time is None else codes_of(data.time)
+    gaps = []
+    for train, test in folds:
+        gaps.append(int(moments[test].min() - moments[train].max()) - 1)
+        if gaps[-1] < 0:
+            return data
+    if data.time is None and len(folds) > 1:  # one split says nothing about an order
+        data = replace(data, time=moments, is_time_implied=True)
+    return data if data.time is None else replace(data, gap=max(min(gaps), data.gap))
 
 
 def forward_folds(data: Dataset, periods: list[tuple[np.ndarray, np.ndarray]], seed: int) -> list[Fold]:
@@ -199,10 +226,19 @@ def blocks_of(data: Dataset) -> np.ndarray | None:
         blocks = data.group_codes
     elif data.time is not None:
         moments = codes_of(data.time)
-        blocks = moments // max(round((moments.max() + 1) ** (1 / 3)), 1)
+        blocks = moments // _stretch(data, moments)
     else:
         return None
     return blocks if 0 < blocks.max() < data.n_rows - 1 else None
+
+
+def _stretch(data: Dataset, moments: np.ndarray) -> int:
+    """How many times make a block: the cube root of their number, or more if the target is slow to change."""
+    count = int(moments.max()) + 1
+    means = np.bincount(moments, data.target.contrasts()[:, 0]) / np.bincount(moments)
+    covariances = np.fft.irfft(np.abs(np.fft.rfft(means - means.mean(), 2 * count)) ** 2)[:count]
+    memory = 2 * covariances[: np.argmax(covariances <= 0)].sum() / max(covariances[0], 1e-300) - 1
+    return max(round(count ** (1 / 3)), min(max(round(2 * memory), data.gap), count // _FEWEST_STRETCHES), 1)
 
 
 def dealt(data: Dataset, count: int, seed: int) -> list[np.ndarray]:

@@ -70,7 +70,16 @@ def random_rows(rows: np.ndarray, most: int, seed: int) -> np.ndarray:
 def even_sample(data: Dataset, size: int, seed: int) -> np.ndarray:
     """`even_rows` of those of the table's rows that have a positive weight."""
     usable = np.arange(data.n_rows) if data.weights is None else np.flatnonzero(data.weights)
+    if data.target.queries is not None:
+        return whole_queries(data.target.queries, usable, size, seed)
     return even_rows(data.strata[usable], usable, size, seed)
+
+
+def whole_queries(queries: np.ndarray, rows: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """Up to `size` of `rows`, query by query in a random order. At least one query."""
+    members = members_of(codes_of(queries[rows]))
+    order = np.random.default_rng(seed).permutation(len(members))
+    return rows[members.take(order[: max(np.searchsorted(members.sizes[order].cumsum(), size, "right"), 1)]).items]
 
 
 def even_rows(strata: np.ndarray, rows: np.ndarray, size: int, seed: int) -> np.ndarray:
@@ -122,6 +131,9 @@ def weighted_rows(
     """
     if len(rows) > most and data.weights is not None:
         rows = rows[data.weights[rows] > 0]
+    if len(rows) > most and data.target.queries is not None:
+        rows = np.sort(whole_queries(data.target.queries, rows, most, seed))
+        most = len(rows)
     if len(rows) <= most:
         return rows, None if data.weights is None else data.weights[rows]
     strata = codes_of(data.strata[rows])

@@ -1,4 +1,4 @@
-"""The columns that are never features: the target, its event, the group, the weight and the time."""
+"""The columns that are never features: the target, its event, the group, the weight, the offset and the time."""
 
 import re
 from typing import Any
@@ -49,6 +49,7 @@ class Roles:
         for role, keyword, values_of in (
             ("group", "groups", _group_values),
             ("weight", "weights", _weight_values),
+            ("offset", "offset", offset_values),
             ("time", "time", time_values),
         ):
             if (spec := getattr(source, role)) is not None:
@@ -64,7 +65,7 @@ class Roles:
     def _drop_missing(self, raw: RawTable, name: str, values: pd.Series) -> None:
         missing = np.flatnonzero(values.isna().to_numpy() & self._complete)
         self._complete[missing] = False
-        what = f"a {self.role_of[name]} in {name!r}"
+        what = f"{'an' if self.role_of[name] == 'offset' else 'a'} {self.role_of[name]} in {name!r}"
         if not self._complete.any():
             raise InputError(f"No row of {raw.path} has {what}. Choose another column.")
         if len(missing):
@@ -80,7 +81,7 @@ class Roles:
         return np.column_stack(arrays) if len(arrays) > 1 else arrays[0]
 
     def others(self) -> dict[str, Any]:
-        """The groups, weights and time, as `make_dataset` takes them."""
+        """The groups, weights, offset and time, as `make_dataset` takes them."""
         return {keyword: _plain_array(values[self.rows]) for keyword, values in self._others.items()}
 
 
@@ -145,10 +146,10 @@ def _any_target(raw: RawTable, name: str, source: TableSource, literal: bool) ->
 
 
 def _numeric_target(raw: RawTable, name: str, source: TableSource, literal: bool) -> pd.Series:
-    return _numbers(raw, name, source, "--task regression")
+    return _numbers(raw, name, source, f"--task {source.task}")
 
 
-_TARGET_READERS = {None: _any_target, "classes": _any_target, "regression": _numeric_target}
+_TARGET_READERS = {None: _any_target, "classes": _any_target, "regression": _numeric_target, "ranking": _numeric_target}
 
 
 def event_column(names: Names, spec: str) -> tuple[str, str | None]:
@@ -224,6 +225,10 @@ def _group_values(raw: RawTable, name: str, source: TableSource) -> pd.Series:
 
 def _weight_values(raw: RawTable, name: str, source: TableSource) -> pd.Series:
     return _nonnegative(raw, name, source, "--weight", "weight")
+
+
+def offset_values(raw: RawTable, name: str, source: TableSource) -> pd.Series:
+    return _numbers(raw, name, source, "--offset")
 
 
 def _nonnegative(raw: RawTable, name: str, source: TableSource, option: str, role: str) -> pd.Series:

@@ -39,7 +39,7 @@ class RowFilter:
     """Keeps the rows that have every role. With `start`, only those before that time, or if `later` the rest."""
 
     source: TableSource
-    roles: tuple[str, ...]  # the names of the target, event, group, weight and time
+    roles: tuple[str, ...]  # the names of the target, event, group, weight, offset and time
     start: str | None = None
     later: bool = False
     held_groups: frozenset[str] = frozenset()  # by their `group_keys`; their rows are not kept either
@@ -55,7 +55,7 @@ class RowFilter:
             raise InputError("--holdout-from needs to know the rows' times. Add --time COL.")
         roles = names.several([source.target], "--target")
         roles += [event_column(names, source.event)[0]] if source.event else []
-        options = {"--group": source.group, "--weight": source.weight, "--time": source.time}
+        options = {"--group": source.group, "--weight": source.weight, "--offset": source.offset, "--time": source.time}
         roles += [names.one(spec, option) for option, spec in options.items() if spec]
         return cls(source, tuple(dict.fromkeys(roles)), start, later)
 
@@ -161,7 +161,7 @@ def _count_strata(
     source, names = pieces.source, pieces.names
     targets = names.several([source.target or ""], "--target")
     single = targets[0] if len(targets) == 1 else None
-    by_task = {None: single, "classes": single, "regression": None}
+    by_task = {None: single, "classes": single, "regression": None, "ranking": None}
     name = event_column(names, source.event)[0] if source.event else by_task[source.task]
     strata = _Strata(source, name, name in names.several(source.categorical, "--categorical"))
     counts: Counter[str] | None = Counter()
@@ -204,6 +204,15 @@ def _sort_keys(positions: np.ndarray, seed: int) -> np.ndarray:
     return (state >> np.uint64(11)) / 2.0**53
 
 
+def _keys_of(batch: Batch, wanted: RowFilter, seed: int) -> np.ndarray:
+    """The rows of a query share theirs, so a sample has all of them or none."""
+    source = wanted.source
+    if source.task != "ranking" or not source.group or not len(batch.positions):
+        return _sort_keys(batch.positions, seed)
+    queries = _Strata(source, Names(wanted.roles, source.path).one(source.group, "--group"), True).labels(batch)
+    return _sort_keys(pd.util.hash_array(np.asarray(queries, dtype=object)), seed)
+
+
 def _draw(
     pieces: Pieces,
     wanted: RowFilter,
@@ -219,7 +228,7 @@ def _draw(
     batches = pieces.map(partial(_candidates, wanted, strata, limits, seed), columns)
     batch = Batch.joined([one for one in batches if len(one.positions)])
     labels = np.asarray(strata.labels(batch), dtype=object)
-    places = pd.Series(_sort_keys(batch.positions, seed)).groupby(labels).rank(method="first").to_numpy()
+    places = pd.Series(_keys_of(batch, wanted, seed)).groupby(labels).rank(method="max").to_numpy()
     return batch.where(places <= pd.Series(shares, index=list(counts))[labels].to_numpy())
 
 
@@ -229,7 +238,7 @@ def _candidates(
     batch = wanted(batch)
     labels = strata.labels(batch)
     of_code = np.array([*(limits.get(label, 0.0) for label in labels.categories), 0.0])
-    return batch.where(_sort_keys(batch.positions, seed) < of_code[labels.codes])
+    return batch.where(_keys_of(batch, wanted, seed) < of_code[labels.codes])
 
 
 def _varying(pieces: Pieces, wanted: RowFilter, set_aside: dict[str, str]) -> dict[str, str]:

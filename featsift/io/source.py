@@ -24,7 +24,7 @@ FORMATS = (
     "geo",
 )
 LISTS = ("include", "exclude", "categorical", "numeric", "missing")  # the options that can be repeated
-TASKS = ("classes", "regression", "survival")
+TASKS = ("classes", "regression", "survival", "ranking")
 
 
 class Purpose(NamedTuple):
@@ -65,6 +65,7 @@ class TableSource:
     date_format: str | None = None
     missing: tuple[str, ...] = ()
     event: str | None = None
+    offset: str | None = None
     purpose: ClassVar[Purpose] = Purpose()
 
     def __post_init__(self) -> None:

@@ -25,7 +25,7 @@ from featsift.io.labels import join_labels, key_names, labelled_samples, read_la
 from featsift.io.names import Names
 from featsift.io.readers.formats import read
 from featsift.io.readers.raw import RawTable
-from featsift.io.roles import Roles
+from featsift.io.roles import Roles, offset_values
 from featsift.io.source import TableSource
 
 Reader = Callable[[TableSource, Sequence[str]], RawTable]
@@ -51,7 +51,7 @@ class Table:
 def exact_names(source: TableSource) -> list[str]:
     """The columns whose cells must arrive as they are stored."""
     event_name = source.event and source.event.rpartition("=")[0]  # of COL=VALUE
-    roles = (source.target, source.group, source.weight, source.time, source.event, event_name)
+    roles = (source.target, source.group, source.weight, source.offset, source.time, source.event, event_name)
     return [*filter(None, roles), *key_names(source), *source.categorical]
 
 
@@ -187,6 +187,21 @@ def load_groups(source: TableSource, name: str, reader: Reader = read) -> pd.Ser
     return (
         pd.Series(type_column(raw, found[0], source.given(schema=None), "category").values) if found else None
     )
+
+
+def load_offset(source: TableSource, reader: Reader = read) -> np.ndarray:
+    """Of every row of a file to score."""
+    assert source.offset is not None
+    source = replace(source, target_row=None).given(columns=())
+    raw = reader(source, exact_names(source))
+    if source.key and not Names(raw.names).alike(source.offset):
+        join_labels(raw, read_labels(source, exact_names(source)), source)
+    names = Names(raw.names, raw.path)
+    name = names.one(source.offset, "the run's --offset")
+    values = offset_values(raw, name, _as_named(source, names)).to_numpy(np.float64)
+    if len(missing := np.flatnonzero(np.isnan(values))):
+        raise InputError(f"The offset {name!r} is missing at {raw.places(name, missing)}. Fill it, or drop those rows.")
+    return values
 
 
 def _verbatim(column: pa.Array) -> pd.Series:

@@ -43,9 +43,9 @@ ONLY_TASK = {
 
 
 def named_model(name: str, target: "Target") -> Any:
-    """An unfitted Pipeline: the classifier of that name or the regressor, as the target needs."""
+    """An unfitted Pipeline: the classifier, regressor or ranker of that name, as the target needs."""
     with explaining_libraries():
-        return MODELS.create(name, classes=target.estimator_type == "classifier")
+        return MODELS.create(name, task=target.task)
 
 
 @contextmanager

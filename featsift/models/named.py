@@ -21,6 +21,7 @@ from featsift.data.encoding import Cleaning, numbers_of
 from featsift.data.matrix import Matrix
 from featsift.data.prepare import Prepare
 from featsift.errors import InputError
+from featsift.models.adapters.estimators import BOOSTERS
 from featsift.models.cox import Cox
 from featsift.models.levels import OnCodes
 from featsift.models.pls import TunedPLS
@@ -28,7 +29,7 @@ from featsift.models.pls import TunedPLS
 _MOST_BOOSTED_LEVELS = 255
 
 Maker = Callable[[], Any]
-Named = Callable[[bool], Pipeline]  # given whether the target has classes
+Named = Callable[[str], Pipeline]  # given the task
 
 
 def _with_dates_as_numbers(X: Matrix, cleaning: tuple = ()) -> Matrix:
@@ -71,10 +72,11 @@ def tell_cleaning(cleaner: Any, cleaning: Cleaning) -> None:
         cleaner.kw_args = {"cleaning": tuple(cleaning)}
 
 
-def _named(classifier: Maker, regressor: Maker | None = None, prepare: Maker = Prepare) -> Named:
-    """A model for one task only has no second maker."""
+def _named(classifier: Maker, regressor: Maker | None = None, prepare: Maker = Prepare, ranker: Maker | None = None) -> Named:
+    """A model for one task only has no second maker. Without a ranker, the regressor predicts the grades."""
     other = regressor or classifier
-    return lambda classes: Pipeline([("prepare", prepare()), ("model", classifier() if classes else other())])
+    makers = {"classes": classifier, "ranking": ranker or other}
+    return lambda task: Pipeline([("prepare", prepare()), ("model", makers.get(task, other)())])
 
 
 def _lazy(name: str, stem: str, prepare: Maker, **settings: Any) -> Named:
@@ -87,7 +89,8 @@ def _lazy(name: str, stem: str, prepare: Maker, **settings: Any) -> Named:
             raise InputError(f"The model {name} needs a library: pip install 'featsift[{name}]'.") from None
         return getattr(module, stem + suffix)(**settings)
 
-    return _named(partial(make, "Classifier"), partial(make, "Regressor"), prepare)
+    ranker = partial(make, "Ranker") if name in BOOSTERS else None
+    return _named(partial(make, "Classifier"), partial(make, "Regressor"), prepare, ranker)
 
 
 _LOGISTIC = partial(LogisticRegression, max_iter=1000)

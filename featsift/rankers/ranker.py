@@ -121,6 +121,8 @@ class Ranker(SelectorMixin, MethodSettings):
         if method.sample and data.n_rows > method.sample:
             data = data.rows(np.sort(even_sample(data, method.sample, self._seed())))
         self.check_dataset(data)
+        if len(singles := data.single_targets()) == 1 and data.y.ndim == 1:
+            data = singles[0]
         if data.weights is not None and not method.uses_weights:
             warnings.warn(
                 f"{self.method} cannot use weights (sample_weight): every row with a weight above zero "

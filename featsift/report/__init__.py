@@ -55,7 +55,7 @@ def plot_features(run: _Run, held_out: "HeldOut | None" = None) -> "Figure":
 
 
 def plot_predictions(run: _Run, held_out: "HeldOut | None" = None) -> "Figure":
-    """Of the held-out rows: ROC and calibration, predicted against observed, or Kaplan-Meier by risk group."""
+    """Of the held-out rows: what suits the task, such as ROC and calibration, or NDCG by rank."""
     from featsift.report import plots, sources
 
     return plots.predictions(sources.result_of(run, held_out))

@@ -76,6 +76,8 @@ def _data(result: Result) -> list[str]:
         sentences.append(f"Before that, {counted(len(result.set_aside), 'column')} {verb} set aside.")
     if design.weighted:
         sentences.append("The rows were weighted.")
+    if design.offset:
+        sentences.append("Every fit and prediction included an offset.")
     if result.included:
         sentences.append(f"Every subset included {listing(result.included, _MOST_NAMES)}.")
     return sentences
@@ -123,6 +125,7 @@ def _search(result: Result) -> list[str]:
 def _folds(count: int, design: FoldLayout | None) -> str:
     rules = ["whole groups"] if design and design.whole_groups else []
     rules += ["training on earlier rows only"] if design and design.periods else []
+    rules += [f"a gap of {counted(design.gap, 'time')}"] if design and design.gap else []
     return f"{count}-fold cross-validation" + (f" with {' and '.join(rules)}" if rules else "")
 
 

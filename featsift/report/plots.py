@@ -3,6 +3,7 @@
 import re
 import warnings
 from io import StringIO
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -225,7 +226,30 @@ def _kaplan_meier(axes: Axes, curves: list[Curve]) -> None:
     axes.legend(frameon=False, fontsize=9)
 
 
-_DRAWINGS = {"roc": _roc, "calibration": _calibration, "observed": _observed, "kaplan_meier": _kaplan_meier}
+def _against_reference(axes: Axes, curves: list[Curve], **labels: Any) -> None:
+    """The first curve, beside a second that is only there to compare with."""
+    own, reference = curves
+    axes.plot(own.x, own.y, "o-", color=BLUE, markersize=4, label=own.label)
+    axes.plot(reference.x, reference.y, color=GREY, linestyle="--", linewidth=1, label=reference.label)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=all(one % 1 == 0 for one in own.x)))
+    axes.set(**labels)
+    axes.legend(frameon=False, fontsize=9)
+
+
+def _expected(axes: Axes, curves: list[Curve]) -> None:
+    seen = curves[0].but(label="Observed")
+    _against_reference(axes, [seen, seen.but(label="Perfect", y=seen.x)], xlabel="Expected", ylabel="Observed")
+
+
+_DRAWINGS: dict[str, Any] = {
+    "roc": _roc,
+    "calibration": _calibration,
+    "observed": _observed,
+    "kaplan_meier": _kaplan_meier,
+    "expected": _expected,
+    "coverage": partial(_against_reference, xlabel="Predicted quantile", ylabel="Share at or below it", ylim=(0, 1.02)),
+    "ndcg": partial(_against_reference, xlabel="K", ylabel="NDCG at K"),
+}
 
 
 def predictions(result: Result, *kinds: str) -> Plot:

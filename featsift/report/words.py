@@ -16,6 +16,11 @@ _SCORINGS = {
     "neg_mean_squared_error": "mean squared error",
     "neg_root_mean_squared_error": "root mean squared error",
     "neg_mean_absolute_error": "mean absolute error",
+    "neg_mean_poisson_deviance": "mean Poisson deviance",
+    "neg_mean_tweedie_deviance": "mean Tweedie deviance with power {}",
+    "neg_mean_pinball_loss": "mean pinball loss at {}",
+    "neg_mean_huber_loss": "mean Huber loss with threshold {}",
+    "ndcg": "NDCG@{}",
 }
 _SIZE_RULES = {
     "n_features": "the size that was asked for",
@@ -56,12 +61,14 @@ TASKS = {
     ),
     "regression": TaskWords("regression"),
     "survival": TaskWords("time to an event, with censoring", outcome="the hazard", pair="{!r} until {!r}"),
+    "ranking": TaskWords("ranking within queries", goal="rank by {target}", outcome="the rank"),
     "unsupervised": TaskWords("no target", goal="model the features"),
 }
 
 
 def scoring_label(scoring: str) -> str:
-    return _SCORINGS.get(scoring, scoring.removeprefix("neg_").replace("_", " "))
+    name, _, parameter = scoring.partition("@")
+    return _SCORINGS[name].format(parameter) if name in _SCORINGS else name.removeprefix("neg_").replace("_", " ")
 
 
 def is_loss(scoring: str) -> bool:
@@ -150,7 +157,7 @@ def outcome_phrase(result: Result) -> str:
 def adjusted_for(result: Result) -> str:
     """What the tests against chance took as given; empty if nothing."""
     return " and ".join(
-        ["the included features"] * bool(result.included) + ["the rows' totals"] * result.counts
+        ["the included features"] * bool(result.included) + ["the rows' totals"] * result.counts + ["the offset"] * bool(result.design and result.design.offset)
     )
 
 

@@ -154,7 +154,7 @@ def model_traits(estimator: Any, data: Dataset) -> ModelTraits:
     kernel = _KERNELS.get(type(model))
     if kernel is None or getattr(model, "kernel", None) == "linear":
         return ModelTraits(family_of(model), False)
-    if not _metrics(data):
+    if not _metrics(data) or data.target.offset is not None:
         return ModelTraits(kernel.family, False)
     outputs = (len(data.classes) - 1) ** 2 if type(model) is LogisticRegression else 1
     return ModelTraits(kernel.family, data.n_rows * outputs <= kernel.quick_rows)
@@ -166,6 +166,8 @@ def choose_scorer(data: Dataset, validation: CrossValidation) -> ScorerChoice:
         return ScorerChoice(reason="accelerate is off")
     if validation.pooled:
         return ScorerChoice(reason="the folds' predictions are pooled")
+    if data.target.offset is not None:
+        return ScorerChoice(reason="there is an offset")
     if data.params:
         return ScorerChoice(reason=f"fit was given {next(iter(data.params))}")
     steps = (

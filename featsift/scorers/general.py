@@ -4,7 +4,7 @@ import inspect
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,11 @@ from sklearn.metrics import check_scoring, make_scorer
 
 from featsift.data.dataset import Dataset
 from featsift.data.matrix import take_rows
-from featsift.data.sampling import proportional_rows
+from featsift.data.sampling import proportional_rows, whole_queries
 from featsift.data.target import Fold, Outputs
 from featsift.data.target.classes import ABOUT_ONE_CLASS
+from featsift.data.target.objective import HUBER, PINBALL, TWEEDIE, mean_huber_loss, metric_of
+from featsift.data.target.ranking import ndcg_scorer, ranks_of
 from featsift.errors import one_line
 from featsift.models.adapters.estimators import BOOSTERS, booster_of, final_step, is_a, with_fewer_trees
 from featsift.models.adapters.fitting import SubsetFitter
@@ -29,12 +31,23 @@ from featsift.stats.concordance import concordance_scorer
 
 NOT_FINITE = "The score was NaN or infinite."
 _TRACEBACK_FRAMES = 6
+_WITH_PARAMETER = {
+    PINBALL: (metrics.mean_pinball_loss, "alpha"),
+    TWEEDIE: (metrics.mean_tweedie_deviance, "power"),
+    HUBER: (mean_huber_loss, "delta"),
+}
+_FOR_QUERIES = ("qid", "group_id", "groups")  # a scorer gets the queries under whichever it names
 
 
 def scorer_for(estimator: Any, scoring: Any, data: Dataset) -> Any:
     """scikit-learn's, which would refuse F1 and its kin where no label is 1."""
     if scoring == "concordance":
         return concordance_scorer
+    if ranks := ranks_of(scoring):
+        return partial(ndcg_scorer, ranks=ranks)
+    if "@" in str(scoring) and (metric := metric_of(scoring)):
+        function, keyword = _WITH_PARAMETER[metric.kind]
+        return make_scorer(function, greater_is_better=False, **{keyword: metric.parameter})
     if scoring in ABOUT_ONE_CLASS and (positive := data.target.positive_class(scoring)) is not None:
         label = data.classes.tolist()[positive]
         if scoring == "average_precision":
@@ -106,9 +119,8 @@ class GeneralScorer:
         self._data, self._validation = data, validation
         self._scorer = scorer_for(validation.estimator, validation.scoring, data)
         self._weighs = weighs(validation, data)
-        self._keywords = (
-            scorer_keywords(self._scorer, validation.estimator, validation.scoring) if data.params else {}
-        )
+        has_more = data.params or data.target.queries is not None
+        self._keywords = scorer_keywords(self._scorer, validation.estimator, validation.scoring) if has_more else {}
 
     def score(self, subsets: Subsets) -> FoldScores:
         estimator, folds, effort = self._validation.estimator, self._validation.folds, subsets.effort
@@ -155,13 +167,14 @@ class GeneralScorer:
     def _mean_loss(self, model: Any, X: Any, rows: np.ndarray) -> float:
         target, scoring, weights = self._data.target, self._validation.scoring, self._data.weights_or_ones
         weights = target.metric_weights(scoring, weights)[rows]
-        expected = target.expectation(model, X, rows, weights)[0]
+        expected = target.expectation(target.predictor(model, rows), X, rows, weights)[0]
         return float(np.average(target.losses(rows, expected, scoring), weights=weights))
 
     def _pooled_score(self, fitter: SubsetFitter) -> float:
         """Of every fold's predictions at once, also in a race: a few folds may not hold the metric either."""
         folds = self._validation.folds
-        outputs = [self._data.target.outputs(fitter.fit(train), fitter.inputs(test)) for train, test in folds]
+        target = self._data.target
+        outputs = [target.outputs(target.predictor(fitter.fit(train), test), fitter.inputs(test)) for train, test in folds]
         rows = np.concatenate([test for _, test in folds])
         return self.metric_of(joined(outputs), rows)(np.arange(len(rows)))
 
@@ -190,7 +203,7 @@ class GeneralScorer:
         return scorer_for(self._validation.estimator, self._data.target.estimator_scoring, self._data)
 
     def score_fitted(self, model: Any, X: Any, rows: np.ndarray, weights: np.ndarray | None = None) -> float:
-        return self._apply(self._scorer, model, X, rows, weights)
+        return self._apply(self._scorer, self._data.target.predictor(model, rows), X, rows, weights)
 
     def _apply(self, scorer: Any, model: Any, X: Any, rows: np.ndarray, weights: np.ndarray | None) -> float:
         data = self._data
@@ -198,9 +211,9 @@ class GeneralScorer:
         keywords = {"sample_weight": weights} if weights is not None and self._weighs else {}
         y = data.target.y(rows)
         arguments = [model, X, y] if y is not None or _requires_y(scorer) else [model, X]
-        asked = {
-            self._keywords[key]: one for key, one in data.params_of(rows).items() if key in self._keywords
-        }
+        params = {} if data.target.queries is None else dict.fromkeys(_FOR_QUERIES, data.target.queries[rows])
+        params |= data.params_of(rows)
+        asked = {self._keywords[key]: one for key, one in params.items() if key in self._keywords}
         if not asked:
             return scorer(*arguments, **keywords)
         with config_context(enable_metadata_routing=True):  # or scikit-learn's scorers refuse keywords
@@ -211,6 +224,8 @@ class GeneralScorer:
         rng, strata = np.random.default_rng(self._validation.seed), self._data.strata
 
         def sample(rows: np.ndarray, size: int) -> np.ndarray:
+            if (queries := self._data.target.queries) is not None:
+                return np.sort(whole_queries(queries, rows, size, self._validation.seed))
             return proportional_rows(strata[rows], rows, size, rng)
 
         last = self._validation.folds[-effort.n_folds :]

@@ -19,6 +19,7 @@ _SHARES = (
     "concordance",
     "f1",
     "jaccard",
+    "ndcg",
     "precision",
     "recall",
     "roc_auc",

@@ -67,6 +67,8 @@ def moderated_p_values(
 
 def trend_p_values(table: StandardisedTable) -> np.ndarray:
     """Given the covariates. With groups: within them, as a paired test, and between them, joined by Fisher's rule."""
+    if table.is_series:
+        return np.exp(-NullModel(table).test(table.columns))
     residuals, scales = NullModel(table).residuals, table.variances / max(table.variances.max(), 1e-300)
     if table.blocks is None:
         return moderated_p_values(

@@ -18,11 +18,13 @@ from featsift.stats.cox_likelihood import RiskSets, hazards_at, maximise, ordere
 from featsift.stats.glm import LogisticLoss, logistic_outputs
 from featsift.stats.least_squares import NEGLIGIBLE, dots, independent, orthonormal, without
 from featsift.stats.noise import noise_scales, within_correlation
+from featsift.stats.series import periodograms, with_random_phases
 
 # Residuals are cut at this many standard deviations, or one outlier would decide every test.
 CLIP = 3.0
 # A ridge penalty on standardised columns. It keeps a fit finite where they separate the classes or the events.
 PENALTY = 1.0
+_LEAST_SHARE = 0.1  # of the variance under independence, where two series have no frequency in common
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class StandardisedTable:
     n_units: int
     n_sampled: int  # how many rows were taken, or 0 if all were
     variances: np.ndarray  # of the columns, before they were standardised
+    is_series: bool = False  # whether the rows are in time order, and may depend on those before
 
     @property
     def n_rows(self) -> int:
@@ -74,9 +77,11 @@ class StandardisedTable:
         """The scale of each row's residual. Only residuals of one scale can be shuffled."""
         return noise_scales(_fit(self, self.basis), self.basis) if len(self.covariates) else np.ones(1)
 
-    def shuffled_rows(self, rng: np.random.Generator) -> np.ndarray:
-        """For each row another, such that a group's rows all come from one group."""
-        return self.data.target.shuffled_rows(self.blocks, rng)
+    def shuffled(self, residuals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Unrelated to the columns, but hanging together as before, within a group or in time."""
+        if self.is_series:
+            return with_random_phases(residuals, rng)
+        return residuals[:, self.data.target.shuffled_rows(self.blocks, rng)]
 
     def units_in_order(self, columns: np.ndarray) -> np.ndarray:
         """The units of these columns, each where it first occurs."""
@@ -160,22 +165,36 @@ class NullModel:
         return np.square(products).sum(axis=1) / self.variances(self.spreads(columns), self.residuals)
 
     def spreads(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The squared length of what the basis leaves of each column, and that of its sums by group."""
+        """The squared length of what the basis leaves of each column, and that of its sums by group, or its periodogram."""
         along = columns @ self.basis.T
         lengths = dots(columns, columns) - dots(along, along)
         lengths[lengths < NEGLIGIBLE] = np.inf
+        if self.table.is_series:
+            return lengths, periodograms(columns - along @ self.basis)
         if self.table.blocks is None:
             return lengths, None
         sums = columns @ self.table.membership - along @ (self.basis @ self.table.membership)
         return lengths, dots(sums, sums)
 
     def variances(self, spreads: tuple[np.ndarray, np.ndarray | None], residuals: np.ndarray) -> np.ndarray:
-        """Of the columns' products with residuals that correlate within groups as these do."""
+        """Of the columns' products with residuals that correlate within groups, or in time, as these do."""
         lengths, by_group = spreads
-        if by_group is None or self.table.blocks is None or not len(residuals):
+        if by_group is None or not len(residuals):
             return lengths
+        if self.table.is_series:
+            return np.maximum(by_group @ periodograms(residuals).mean(axis=0), _LEAST_SHARE * lengths)
         within = within_correlation(residuals, self.table.membership)
         return (1 - within) * lengths + within * by_group
+
+    @cached_property
+    def inflation(self) -> float:
+        """By how much the rows' order in time widens a typical column's chance correlation, in variance."""
+        if not self.table.is_series:
+            return 1.0
+        spreads = self.spreads(self.table.columns[:: max(len(self.table.columns) // 500, 1)])
+        is_left = np.isfinite(spreads[0])
+        ratios = self.variances(spreads, self.residuals)[is_left] / spreads[0][is_left]
+        return max(float(ratios.mean()), 1.0) if len(ratios) else 1.0
 
     def evidence(self, shares: np.ndarray) -> np.ndarray:
         """By Bartlett's approximation to Wilks' lambda."""

@@ -36,6 +36,8 @@ class MarginalScreen:
         self.denoised = denoised(self.columns, freedom)
         self._spreads = self.model.spreads(self.columns), self.model.spreads(self.denoised)
         residuals = self.model.residuals
+        # Random phases leave these as they are.
+        self._variances = [self.model.variances(one, residuals) for one in self._spreads if table.is_series]
         products = residuals @ self.columns.T, residuals @ self.denoised.T
         plain, sharp = self._shares(residuals, *products)
         cosines = dots(*(unit_length(one.T) for one in products))
@@ -52,7 +54,7 @@ class MarginalScreen:
     def permuted(self, rng: np.random.Generator, draws: int) -> np.ndarray:
         """Shape (draws, leaders): the best columns' evidence, best first, with the rows shuffled."""
         model, leaders = self.model, min(LEADERS, len(self.columns))
-        shuffled = [model.whitened(model.residuals[:, self.table.shuffled_rows(rng)]) for _ in range(draws)]
+        shuffled = [model.whitened(self.table.shuffled(model.residuals, rng)) for _ in range(draws)]
         ends, stacked = np.cumsum([len(one) for one in shuffled])[:-1], np.vstack(shuffled)
         plain, sharp = (np.split(stacked @ view.T, ends) for view in (self.columns, self.denoised))
         best = [
@@ -63,10 +65,8 @@ class MarginalScreen:
 
     def _shares(self, residuals: np.ndarray, *products: np.ndarray) -> list[np.ndarray]:
         """From the products of the residuals with the columns, and with the denoised columns."""
-        return [
-            np.square(one).sum(axis=0) / self.model.variances(spreads, residuals)
-            for one, spreads in zip(products, self._spreads, strict=True)
-        ]
+        variances = self._variances or [self.model.variances(one, residuals) for one in self._spreads]
+        return [np.square(one).sum(axis=0) / own for one, own in zip(products, variances, strict=True)]
 
 
 class PermutationNull:

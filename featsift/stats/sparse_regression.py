@@ -8,7 +8,7 @@ from featsift.stats import spike_slab
 from featsift.stats.clusters import MOST_MEMBERS
 from featsift.stats.least_squares import independent, orthonormal, unit_length, without
 from featsift.stats.noise import Whitening, noise_scales, within_correlation
-from featsift.stats.score_tests import StandardisedTable
+from featsift.stats.score_tests import NullModel, StandardisedTable
 from featsift.stats.spike_slab import Regression
 
 _PILOT_SWEEPS = 100
@@ -18,9 +18,9 @@ _MATCHED = 0.5
 
 
 def regression_of(table: StandardisedTable, seed: int) -> Regression:
-    """Batches and groups shape the noise, which shows only once a pilot chain has taken out the likely columns."""
+    """Batches, groups and time shape the noise, which shows only once a pilot chain has taken out the likely columns."""
     first = _regression(table, table.columns[:0])
-    if table.blocks is None and not (len(table.covariates) and _is_measured(table)):
+    if table.blocks is None and not table.is_series and not (len(table.covariates) and _is_measured(table)):
         return first
     drawn = spike_slab.draws(first, _PILOT_SWEEPS, np.random.default_rng([seed, 2]))[-1]
     return _regression(table, table.columns[drawn[(drawn >= 0) & (drawn < len(table.columns))]])
@@ -34,7 +34,8 @@ def _is_measured(table: StandardisedTable) -> bool:
 def _regression(table: StandardisedTable, likely: np.ndarray) -> Regression:
     low, high = table.data.target.bounds()
     weights, n_taken = table.weights, 0
-    if table.blocks is not None or table.is_weighted or (low == high).all():  # hidden values need plain rows
+    is_plain = table.blocks is None and not (table.is_weighted or table.is_series)  # as hidden values need
+    if not is_plain or (low == high).all():
         low = high = table.responses[independent(table.responses)]
     values = standardised(np.where(np.isfinite(low), low, high))
     residuals = without(values, orthonormal(np.vstack([table.basis, likely])))
@@ -47,7 +48,8 @@ def _regression(table: StandardisedTable, likely: np.ndarray) -> Regression:
         whitening, n_taken = Whitening(whitening.factors, table.membership, within), len(sizes) * is_matched
     basis = orthonormal(whitening(table.basis))
     columns = unit_length(without(whitening(table.columns), basis)).astype(np.float32)
-    freedom = max((table.n_rows - len(basis) - n_taken) / np.square(weights).mean(), 1)
+    inflation = NullModel(table, likely).inflation if table.is_series else 1.0
+    freedom = max((table.n_rows - len(basis) - n_taken) / np.square(weights).mean() / inflation, 1)
     if (low == high).all():
         low = high = unit_length(without(whitening(low), basis))
         low = high = low[independent(low)]

@@ -40,7 +40,8 @@ def fingerprint(data: Dataset) -> dict[str, str]:
         "target": data.y,
         "groups": data.groups,
         "weights": data.weights,
-        "time": data.time,
+        "time": None if data.is_time_implied else data.time,
     }
+    parts |= {} if data.target.offset is None else {"offset": data.target.offset}
     parts |= {key: one for key, one in data.params.items() if isinstance(one, np.ndarray)}
     return {"task": data.task} | {name: "" if part is None else digest(part) for name, part in parts.items()}

@@ -68,6 +68,8 @@ class FoldLayout(_Plain):
     periods: list[Period] = []  # each fold's test rows, if all folds train on the past only
     weighted: bool = False
     events: int | None = None  # of a survival target
+    offset: bool = False
+    gap: int = 0  # distinct times between the training and the test rows
 
 
 class Difference(_Plain):
@@ -128,7 +130,7 @@ class HeldOut(_Plain):
     cut_short: str | None = None  # what a time limit left out
     design: FoldLayout | None = Field(None, repr=False)
     periods: list[Period] = Field([], repr=False)  # with their scores
-    # "roc" and "calibration", "observed" or "kaplan_meier": what the report draws of the predictions.
+    # By kind, such as "roc": what the report draws of the predictions.
     curves: dict[str, list[Curve]] = Field({}, repr=False)
     predictions: Any = Field(None, exclude=True, repr=False)  # a pyarrow Table; stored in a file of its own
 

@@ -14,7 +14,7 @@ from featsift.io.limits import COPIES_IN_USE, TooLarge
 from featsift.io.pieces import Batch, open_pieces
 from featsift.io.readers.formats import is_parquet, read
 from featsift.io.source import TableSource
-from featsift.io.table import load_features
+from featsift.io.table import load_features, load_offset
 from featsift.io.writing import write_batches, write_table
 from featsift.printing import command_line
 from featsift.store.run_folder import RunFolder
@@ -35,13 +35,19 @@ class Replay:
     keep: Sequence[str]
     model: FinalModel | None = None
 
+    @property
+    def _offset(self) -> list[str]:
+        """Its column, if the model needs one."""
+        return [self.source.offset] if self.model and self.source.offset else []
+
     def frame(self, batch: Batch | None = None) -> pd.DataFrame:
         X, kept = load_features(self.source, self.columns, self.keep, batch.read if batch else read)
+        offset = load_offset(self.source, batch.read if batch else read) if self._offset else None
         if not self.selection.stages.only_select:
             X, rows = self.selection.replay(X, self.chosen)
-            kept = kept.iloc[rows]
+            kept, offset = kept.iloc[rows], None if offset is None else offset[rows]
         return joined_frames(
-            [kept, predictions(self.model, X) if self.model else named_frame(X, self.chosen)]
+            [kept, predictions(self.model, X, offset) if self.model else named_frame(X, self.chosen)]
         )
 
     def write(self, out: str, inputs: Sequence[str], address: str | None) -> tuple[int, int]:
@@ -62,9 +68,9 @@ class Replay:
             pieces = open_pieces(self.source, [*self.keep, *texts], streamer)
             names = pieces.names
             kept = names.several(self.keep, "--keep")
-            columns = [*kept, *(names.one(name, "which the run uses") for name in self.columns)]
+            columns = [*kept, *(names.one(name, "which the run uses") for name in [*self.columns, *self._offset])]
             types = {name: pieces.fields[name].type for name in kept}
-            return write_batches(pieces.map(self.frame, columns), out, inputs, types)
+            return write_batches(pieces.map(self.frame, list(dict.fromkeys(columns))), out, inputs, types)
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from featsift.assessment.splits import OuterFolds, Split
 from featsift.assessment.summary import FoldResults
 from featsift.assessment.testing import FitAndTest, Needs, SplitTest, Tested
 from featsift.data.dataset import Dataset
+from featsift.data.folds import in_order_of, is_count
 from featsift.engine.backends.pool import Shared
 from featsift.engine.budget import Interruption
 from featsift.engine.stages.fitted import changes_rows
@@ -224,6 +225,8 @@ class Nested(Assessment):
         merging = [stage for stage in leaves(run.config.stages) if changes_rows(stage)]
         bags = bag_numbers(merging[0], data.X, data.names) if merging else None
         splits = outer.splits(data, run.config.cv, seed, run.shuffles, bags)
+        if not is_count(outer.cv):  # so that the inner folds go forward too
+            data = in_order_of([split.fold for split in splits], data)
         super().__init__(run, data, splits, positions, compares)
         self.n_searches = len(splits)
 
@@ -244,7 +247,7 @@ class Nested(Assessment):
         parent, train = self._run, split.fold[0]
         deadline = None if seconds is None else time.monotonic() + seconds
         try:
-            data = replace(parent.table, target=split.target).rows(train)
+            data = replace(self._data, target=split.target).rows(train)
             run = Run(parent.config, data, parent, **parent.known)
             run.within(parent, folder).search(deadline)
         except InputError as error:

@@ -9,6 +9,7 @@ import pandas as pd
 from featsift.data.dataset import Dataset
 from featsift.data.matrix import Matrix, dense, with_categories
 from featsift.data.schema import Schema
+from featsift.data.target.offsets import checked_offset, with_offset
 from featsift.errors import InputError
 from featsift.models.adapters.estimators import booster_of
 from featsift.models.adapters.fitting import SubsetFitter, by_rows, innermost
@@ -26,6 +27,18 @@ class FinalModel:
     features: list[str]  # in the order in which it takes them
     is_frame: bool  # whether it was fitted on one
     levels: dict[str, list[Any]]  # of each categorical feature
+    link: str | None = None  # if it was fitted with an offset, the scale on which that is added
+
+    def predictor(self, offset: Any, n_rows: int) -> Any:
+        if (offset is None) != (self.link is None):
+            raise InputError(
+                "The model was fitted with an offset, so it needs that of these rows. Give offset, or offset=0 for none."
+                if self.link
+                else "The model was fitted without an offset. Leave it out, or fit with one."
+            )
+        if self.link is None:
+            return self.estimator
+        return with_offset(self.estimator, checked_offset(offset, n_rows, self.link), self.link)
 
     def inputs(self, X: Matrix) -> Matrix:
         """From the selected features of new rows to what the estimator was fitted on."""
@@ -61,14 +74,15 @@ def fit_on(data: Dataset, validation: CrossValidation, names: list[str]) -> Fina
     columns = np.flatnonzero(np.isin(np.array(data.names, dtype=object), names))
     features, fitter = [data.names[column] for column in columns], SubsetFitter(validation, data, columns)
     estimator, head = fitter.fit(np.arange(data.n_rows)), fitter.inputs(np.arange(1))
+    link = None if data.target.offset is None else data.target.link
     if not isinstance(head, pd.DataFrame):
-        return FinalModel(estimator, features, False, {})
+        return FinalModel(estimator, features, False, {}, link)
     levels = {
         name: dtype.categories.tolist()
         for name, dtype in zip(features, head.dtypes, strict=True)
         if isinstance(dtype, pd.CategoricalDtype)
     }
-    return FinalModel(estimator, features, True, levels)
+    return FinalModel(estimator, features, True, levels, link)
 
 
 def store_final_model(folder: Folder, model: FinalModel) -> bool:
@@ -88,13 +102,13 @@ def load_final_model(folder: Folder, features: list[str]) -> FinalModel | None:
 
 
 def _try_out(fields: dict[str, Any]) -> None:
-    model = FinalModel(**fields)
+    model = FinalModel(**fields | {"link": None})
     predictions(model, pd.DataFrame({name: model.levels.get(name, [0.0])[:1] for name in model.features}))
 
 
-def predictions(model: FinalModel, X: Matrix) -> pd.DataFrame:
+def predictions(model: FinalModel, X: Matrix, offset: Any = None) -> pd.DataFrame:
     """The column "prediction", and one for the probability of each class if the model has them."""
-    estimator, X = model.estimator, model.inputs(with_categories(X))
+    estimator, X = model.predictor(offset, X.shape[0]), model.inputs(with_categories(X))
     try:
         predicted = np.asarray(estimator.predict(X))
         shares = estimator.predict_proba(X) if hasattr(estimator, "predict_proba") else None

@@ -98,7 +98,8 @@ class Loader:
             )
         if source.labels and not source.key:
             raise InputError("--holdout needs the target in its own file, or --labels joined by --key.")
-        other = replace(source, path=self.holdout, task=table.data.task, group=None, time=None)
+        other = replace(source, path=self.holdout, task=table.data.task, time=None)
+        other = other if table.data.target.queries is not None else replace(other, group=None)
         other = other.read_by(table.schema)
         try:
             if not (self.pieces and is_parquet(other)):
@@ -123,7 +124,7 @@ def _whole_holdout(table: Table, source: TableSource, group: str | None) -> Held
     groups = load_groups(source, group) if group else None
     groups = None if groups is None else groups.iloc[rows]
     other = make_dataset(X, y, task=table.data.task, **per_row)
-    return with_other_rows(table.data, X, other.y, other.weights, groups, rows)
+    return with_other_rows(table.data, X, other.target, other.weights, groups, rows)
 
 
 def refuse_merging(stages: Iterable[Any], source: TableSource) -> None:
@@ -136,5 +137,5 @@ def refuse_merging(stages: Iterable[Any], source: TableSource) -> None:
 
 def _takes_weights(model: Any) -> bool:
     if isinstance(model, str):
-        return model in ("auto", "cox") or takes_weighted_sample(MODELS.create(model, classes=True))
+        return model in ("auto", "cox") or takes_weighted_sample(MODELS.create(model, task="classes"))
     return hasattr(model, "fit") and takes_weighted_sample(model)

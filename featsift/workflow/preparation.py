@@ -12,7 +12,7 @@ from scipy import sparse
 from featsift.data.copies import first_rows, with_copies
 from featsift.data.counts import at_equal_depth, with_totals
 from featsift.data.dataset import Dataset
-from featsift.data.folds import folds_among, is_count, make_folds, parts_copies
+from featsift.data.folds import folds_among, in_order_of, is_count, make_folds, parts_copies
 from featsift.data.sampling import topped_up, weighted_rows
 from featsift.data.target import TASKS, Fold, NoTarget
 from featsift.engine.stages.cross_fitting import cross_fits
@@ -68,7 +68,7 @@ def sampled(data: Dataset, validation: CrossValidation, max_rows: int) -> Sample
     """The sample keeps the table's folds, so that groups, time and a user's splits hold."""
     takes_weights = takes_weighted_sample(validation.estimator)
     # Without weights, nothing could restore the share of a rare class that the sample had favoured.
-    drawn = data if takes_weights else replace(data, target=NoTarget(np.zeros(data.n_rows)))
+    drawn = data if takes_weights or data.target.queries is not None else replace(data, target=NoTarget(np.zeros(data.n_rows)))
     first, weights = weighted_rows(drawn, np.arange(data.n_rows), max_rows, validation.seed)
     rows = first if takes_weights else topped_up(data, first, validation.folds, validation.seed)
     folds = folds_among(validation.folds, rows)
@@ -120,6 +120,8 @@ class Preparation:
         if not (parent or merges_rows(config.stages)):  # an outer fold has the table's
             self.table = data = with_totals(with_copies(data, self.allowed), self.space.units.items)
         folds = self._folds(data)
+        if not is_count(config.cv):
+            self.table = data = in_order_of(folds, data)
         self.brings_model = False  # whether the search will choose it. Until then it is the linear one.
         self.estimator, self.model_reason = self._model(folds)
         self.validation = self._validation(data, folds)
@@ -351,6 +353,8 @@ class Preparation:
         method = {"plan": self._described_plan, "revision": self.plan.strategy.revision}
         method |= {"topped_up": self._topped_up, "copies": self._n_copies, "surrogate": self.is_steered}
         method |= {"cross_fitted": any(map(cross_fits, leaves(self.plan.stages))), "cleaned": self._cleans}
+        target = self.table.target
+        method["objective"] = target.stated_scoring or (None if target.offset is None else "offset")
         return {
             "data": fingerprint(self.table),
             "settings": settings_of(self.config, self.validation.folds, self._defaults),

@@ -11,15 +11,16 @@ import numpy as np
 from featsift.assessment.holdout import HeldOutRows, with_other_rows
 from featsift.assessment.splits import Split
 from featsift.assessment.testing import Needs, Tested, or_its_error, scored
+from featsift.data.folds import before_gap
 from featsift.data.matrix import with_categories
-from featsift.data.target import Outputs, Target
+from featsift.data.target import Outputs, Target, make_target
 from featsift.engine.session import OutOfTime
 from featsift.errors import InputError
 from featsift.io.pieces import Batch, Pieces
 from featsift.io.sample import RowFilter
 from featsift.io.table import Table, load_features, load_groups, load_roles
 from featsift.scorers.general import GeneralScorer
-from featsift.scorers.recorded import joined
+from featsift.scorers.recorded import Recorded, joined
 from featsift.store.run_folder import RunFolder
 from featsift.workflow.assessing import Holdout
 from featsift.workflow.final_model import FinalModel, fit_on
@@ -50,11 +51,16 @@ class StreamedRows:
         nothing = replace(table.data, X=np.empty((table.data.n_rows, 0)), names=(), weights=None)
         groups = load_groups(pieces.source, grouping[0], batch.read) if grouping else None
         groups = None if groups is None else groups.iloc[rows]
-        both = with_other_rows(nothing, np.empty((len(y), 0)), y, per_row.get("weights"), groups)
+        target = make_target(y, table.data.task, per_row.get("groups"))
+        target = target.offset_by(per_row["offset"]) if "offset" in per_row else target
+        both = with_other_rows(nothing, np.empty((len(y), 0)), target, per_row.get("weights"), groups)
         times = np.concatenate([table.data.time, per_row["time"]]) if wanted.start else None
-        searched = table.data if both.searched is nothing else table.data.rows(both.fold[0])
+        train = both.fold[0]
+        train = train[before_gap(table.data, np.ones(table.data.n_rows, bool))[train]] if wanted.start else train
+        searched = table.data if len(train) == table.data.n_rows else table.data.rows(train)
         return both._replace(
             searched=searched,
+            fold=(train, both.fold[1]),
             data=replace(both.data, time=times),
             positions=np.r_[table.rows, batch.positions[rows]],
         )
@@ -76,6 +82,8 @@ class StreamedHoldout(Holdout):
     ) -> Tested:
         def test() -> Tested:
             outputs, rows = joined(list(self._outputs(model, deadline))), split.fold[1]
+            if (target := self._data.target).offset is not None:
+                outputs = target.outputs(target.predictor(Recorded(outputs, target), rows), np.arange(len(rows)))
             metric = GeneralScorer(self._data, run.validation).metric_of(outputs, rows)
             return scored(metric, outputs, self._data, rows, needs)
 

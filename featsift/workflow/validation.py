@@ -1,6 +1,7 @@
 """From the user's estimator, scoring and cv to a CrossValidation, refusing what could never be scored."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,14 @@ from sklearn.utils import get_tags
 from featsift.data.dataset import Dataset
 from featsift.data.matrix import columns_not_finite, refuse_infinities
 from featsift.data.target import Fold, Task, is_for_regression
+from featsift.data.target.objective import HUBER, NDCG, PINBALL, TWEEDIE, metric_of
+from featsift.data.target.ranking import ranks_of
 from featsift.errors import InputError, listing, suggestion
-from featsift.models import ONLY_TASK, named_model
+from featsift.models import MODELS, ONLY_TASK, explaining_libraries, named_model
 from featsift.models.adapters import routing
 from featsift.models.adapters.estimators import (
+    BOOSTERS,
+    is_a,
     final_step,
     fits_with_weights,
     fresh_copy,
@@ -26,6 +31,7 @@ from featsift.models.adapters.estimators import (
     walk,
     with_seeded_encoders,
 )
+from featsift.models.adapters.objectives import core_of, is_ranker, objective_of, offset_keyword
 from featsift.models.adapters.survey import outputs_on_table
 from featsift.models.cox import Cox
 from featsift.models.cross_validation import CrossValidation
@@ -51,14 +57,34 @@ def stated_task(estimator: Any, scoring: Any) -> Task | None:
         last = final_step(estimator)  # some of scikit-survival's models call themselves regressors
         if isinstance(last, Cox) or type(last).__module__.startswith("sksurv."):
             return "survival"
+        if is_ranker(core_of(estimator)) or (ranks_of(scoring) and not is_classifier(estimator)):
+            return "ranking"
         return "classes" if is_classifier(estimator) else "regression" if is_regressor(estimator) else None
+    if ranks_of(scoring) and ONLY_TASK.get(estimator, "regression") == "regression":
+        return "ranking"
     if estimator in ONLY_TASK:
         return ONLY_TASK[estimator]  # type: ignore[return-value]
     if scoring == "concordance":
         return "survival"
-    if isinstance(scoring, str) and scoring in get_scorer_names():
+    if isinstance(scoring, str) and (scoring in get_scorer_names() or metric_of(scoring)):
         return "regression" if is_for_regression(scoring) else "classes"
     return None
+
+
+def task_of_settings(name: Any, settings: dict[str, Any]) -> Task | None:
+    """The task, where the settings of a named model state an objective."""
+    if not (settings and isinstance(name, str)):
+        return None
+    with explaining_libraries():
+        objective = objective_of(MODELS.create(name, task="regression"), settings)
+    return objective and ("ranking" if ranks_of(objective.scoring) else "regression")
+
+
+def following_objective(data: Dataset, estimator: Any) -> Dataset:
+    objective = None if is_named(estimator) else objective_of(estimator)
+    if objective and ranks_of(objective.scoring) and not is_ranker(core_of(estimator)):
+        raise InputError(f"{model_name(estimator)} has an objective for ranking. Use its library's ranker.")
+    return replace(data, target=data.target.following(objective)) if objective else data
 
 
 def needs_target(estimator: Any) -> bool:
@@ -79,9 +105,10 @@ def make_model(estimator: Any, data: Dataset, settings: dict[str, Any] | None = 
     """`estimator` is the user's own, or a name other than "auto"."""
     model = named_model(estimator, data.target) if is_named(estimator) else estimator
     if task := stated_task(estimator, None):
-        data.target.require_model((task,), model_name(estimator))
+        tasks: tuple[Task, ...] = (task, "ranking") if task == "regression" else (task,)  # by predicting the grades
+        data.target.require_model(tasks if data.target.queries is not None else tasks[:1], model_name(estimator))
     elif is_named(estimator):
-        data.target.require_model(("classes", "regression"), estimator)
+        data.target.require_model(("classes", "regression", "ranking"), estimator)
     if settings:
         model = fresh_copy(model)
         for key, value in settings.items():
@@ -98,6 +125,14 @@ def make_validation(
         scoring = data.target.default_scoring if scoring is None else scoring
         if hasattr(last, "n_neighbors"):
             last.n_neighbors = min(last.n_neighbors, *(len(train) for train, _ in folds))
+    if scoring is None and _has_usual_score(model):
+        scoring = data.target.stated_scoring or (None if data.target.offset is None else data.target.estimator_scoring)
+    scoring = data.target.default_scoring if scoring == NDCG else scoring
+    if data.target.offset is not None and is_classifier(model) and not offset_keyword(model):
+        raise InputError(
+            f"{model_name(estimator)} cannot take an offset for classes. Use lightgbm, xgboost or catboost, or include "
+            "the offset as a column."
+        )
     if scoring is None and data.weights is not None and data.target.estimator_scoring == "concordance":
         scoring = "concordance"  # scikit-survival's `score` takes no weights
     for part in walk(model):
@@ -115,6 +150,14 @@ def make_validation(
         for_scorer_only=_for_scorer_only(model, scoring, data),
         pooled=pooled,
     )
+
+
+def _has_usual_score(model: Any) -> bool:
+    """A `score` of the user's own, or a search's `scoring`, is a metric that the user gave."""
+    last = final_step(model)
+    if is_a(last, "BaseSearchCV"):
+        return last.scoring is None and _has_usual_score(last.estimator)
+    return not hasattr(last, "score") or last.score.__module__.startswith(("sklearn.", *BOOSTERS))
 
 
 def must_pool(model: Any, scoring: Any, data: Dataset, folds: list[Fold], may_pool: bool = True) -> bool:
@@ -187,14 +230,15 @@ def _check_scoring(model: Any, scoring: Any, data: Dataset, folds: list[Fold]) -
         raise InputError(
             f"scoring is {scoring!r}, but a search needs one number. Give one name or one callable."
         )
-    if isinstance(scoring, str) and scoring not in (names := [*get_scorer_names(), "concordance"]):
-        raise InputError(f"Unknown scoring {scoring!r}. {suggestion(scoring, names)}")
+    if isinstance(scoring, str) and not metric_of(scoring) and scoring not in (names := [*get_scorer_names(), "concordance"]):
+        examples = [f"{NDCG}@10", f"{PINBALL}@0.9", f"{TWEEDIE}@1.5", f"{HUBER}@1"]
+        raise InputError(f"Unknown scoring {scoring!r}. {suggestion(scoring, [*names, *examples])}")
     data.target.check_scoring(scoring, folds)
     try:
         scorer_for(model, scoring, data)
     except (TypeError, ValueError) as error:
         raise InputError(str(error)) from None
-    if isinstance(scoring, str) and scoring not in _ALWAYS_DEFINED:
+    if isinstance(scoring, str) and scoring not in _ALWAYS_DEFINED and not ranks_of(scoring):
         blank = np.zeros((data.n_rows, 1))
         try:
             with warnings.catch_warnings(action="ignore"):

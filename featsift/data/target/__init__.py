@@ -4,6 +4,7 @@ import numpy as np
 
 from featsift.data.target.base import TASKS, Fold, NoTarget, Outputs, Target, Task
 from featsift.data.target.classes import ClassTarget, MultiLabelTarget
+from featsift.data.target.ranking import RankingTarget, ranking_target
 from featsift.data.target.regression import RegressionTarget, is_for_regression
 from featsift.data.target.survival import (
     ConstantRisk,
@@ -21,6 +22,7 @@ __all__ = [
     "Fold",
     "NoTarget",
     "Outputs",
+    "RankingTarget",
     "RegressionTarget",
     "SurvivalTarget",
     "Target",
@@ -35,7 +37,7 @@ __all__ = [
 MOST_NUMBERED_CLASSES = 50
 
 
-def make_target(values: np.ndarray, task: Task | None = None) -> Target:
+def make_target(values: np.ndarray, task: Task | None = None, groups: np.ndarray | None = None) -> Target:
     task = task or infer_task(values)
     if task == "survival":
         return as_survival(values).with_events()
@@ -44,6 +46,8 @@ def make_target(values: np.ndarray, task: Task | None = None) -> Target:
             f"The target is a survival time, but the model, the scoring or the task is for {task}. Use the model "
             "cox or a survival model of your own, and the scoring concordance."
         )
+    if task == "ranking":
+        return ranking_target(values, groups)
     for_classes = ClassTarget if values.ndim == 1 else MultiLabelTarget
     return {"classes": for_classes, "regression": RegressionTarget}[task](values)
 

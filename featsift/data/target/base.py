@@ -12,9 +12,11 @@ from sklearn.dummy import DummyRegressor
 from sklearn.model_selection import GroupKFold, KFold
 
 from featsift.data.target.loss import SQUARED, Loss
+from featsift.data.target.objective import NDCG, Objective
+from featsift.data.target.offsets import checked_offset, with_offset
 from featsift.errors import InputError
 
-Task = Literal["classes", "regression", "survival"]
+Task = Literal["classes", "regression", "survival", "ranking"]
 TASKS: tuple[Task, ...] = get_args(Task)
 Fold = tuple[np.ndarray, np.ndarray]  # training rows, test rows
 Outputs = dict[
@@ -36,12 +38,15 @@ class Judged(NamedTuple):
 @dataclass(frozen=True)
 class Target:
     values: np.ndarray  # (rows,), or (rows, targets)
+    offset: np.ndarray | None = None  # a known part of the prediction, on the scale of the `link`
 
     task: ClassVar[Task]
     default_scoring: ClassVar[str]  # for named models and the command line
     estimator_scoring: ClassVar[str]  # what an estimator's own `score` computes
     estimator_type: ClassVar[str | None] = None  # as in scikit-learn's tags
-    featureless_model: ClassVar[type] = DummyRegressor  # the baseline that ignores X
+    stated_scoring: ClassVar[str | None] = None  # what the model's objective makes the default for any estimator
+    queries: ClassVar[np.ndarray | None] = None  # the rows of one are never parted
+    link: ClassVar[str] = "identity"
     linear_model: ClassVar[str] = "ridge"  # the named model for a trend
     quick_filter: ClassVar[str] = "anova"  # the cheapest ranker that takes this target
 
@@ -53,14 +58,50 @@ class Target:
         return {one.name: getattr(self, one.name) for one in fields(self)}
 
     def rows(self, rows: np.ndarray) -> Self:
-        return replace(self, values=self.values[rows])
+        return replace(self, values=self.values[rows], offset=None if self.offset is None else self.offset[rows])
 
-    def followed_by(self, values: np.ndarray) -> Self:
+    def followed_by(self, other: "Target") -> Self:
         """These rows, then others of the same kind."""
-        return replace(self, values=np.concatenate([self.values, values]))
+        if (self.offset is None) != (other.offset is None):
+            raise InputError("Only the table or only the held-out rows have an offset. Give it for both.")
+        offset = None if self.offset is None else np.concatenate([self.offset, other.offset])
+        return replace(self, values=np.concatenate([self.values, other.values]), offset=offset)
+
+    def following(self, objective: Objective) -> Self:
+        """For a model with this objective."""
+        return self
+
+    def offset_by(self, offset: Any) -> Self:
+        offset = checked_offset(offset, len(self), self.link)
+        if offset.shape not in self._offset_shapes:
+            wanted = " or ".join(map(str, self._offset_shapes))
+            remedy = f"Give one of the shape {wanted}" if wanted else f"A {self.task} task takes none"
+            raise InputError(f"The offset has the shape {offset.shape}. {remedy}.")
+        return replace(self, offset=offset)
+
+    @property
+    def _offset_shapes(self) -> list[tuple[int, ...]]:
+        return list({(len(self),), self.values.shape})
+
+    def featureless_model(self) -> Any:
+        """The baseline that ignores X."""
+        return DummyRegressor()
+
+    def less_offset(self, rows: np.ndarray, weights: np.ndarray | None) -> tuple[Any, np.ndarray | None]:
+        """For a model that takes no offset: the y and the weights that give the fit which it would have with one."""
+        assert self.offset is not None
+        return (self.values[rows].T - self.offset[rows].T).T, weights
+
+    def predictor(self, model: Any, rows: np.ndarray) -> Any:
+        """A fitted model as it predicts these rows: with their offset."""
+        return model if self.offset is None else with_offset(model, self.offset[rows], self.link)
+
+    def within(self, vectors: np.ndarray) -> np.ndarray:
+        """What counts of vectors in the shape (vectors, rows). With queries, only the differences within each."""
+        return vectors
 
     def singles(self) -> list["Target"]:
-        """Each of several targets that varies."""
+        """For a filter: each of several targets that varies, with no offset, objective or queries."""
         if self.values.ndim == 1:
             return [self]
         return [one for one in map(type(self), self.values.T) if one.varies]
@@ -154,6 +195,8 @@ class Target:
         """Refuse a metric that does not suit this target, or that one of the folds cannot hold."""
         if scoring == "concordance":
             raise InputError(not_by_concordance(scoring, self.task))
+        if isinstance(scoring, str) and scoring.startswith(NDCG):
+            raise InputError(f"The scoring {scoring} is for ranking, but the task is {self.task}. Use a ranker.")
 
     def why_pooled(self, metric: str, folds: list[Fold]) -> str | None:
         """Why some test fold has no value of this metric, so that only all folds together have one."""
@@ -246,9 +289,13 @@ class Target:
     def judged(self, model: Any, X: Any, rows: np.ndarray, weights: np.ndarray, scoring: Any) -> Judged:
         """A fitted model on held-out `rows`, for paired comparisons. `weights` are their `paired_weights`."""
         expected = self._as_scored(model, X, rows, weights, scoring)
-        truth, guess = (one - weights @ one / len(rows) for one in (self.outcomes_of(rows), expected))
+        truth, guess = (one - weights @ one / len(rows) for one in self._beyond_offset(rows, expected))
         covariances = (truth * guess) @ (1 / self._variances)
         return Judged(weights * self._paired_losses(rows, expected, scoring), weights * covariances)
+
+    def _beyond_offset(self, rows: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What there is to predict, and what is predicted."""
+        return self.outcomes_of(rows), expected
 
     def paired_weights(self, scoring: Any, weights: np.ndarray) -> np.ndarray:
         """How much each row counts in `judged`. The mean is 1."""
@@ -273,7 +320,7 @@ class Target:
         outcomes = (outcomes - outcomes.mean(axis=0)) / np.where(
             np.ptp(outcomes, axis=0), outcomes.std(axis=0), 1
         )
-        return Loss(SQUARED, np.ascontiguousarray(outcomes.T, np.float32), scoring in ABSOLUTE_ERRORS)
+        return Loss.of(SQUARED, outcomes.T, absolute=scoring in ABSOLUTE_ERRORS)
 
     @cached_property
     def _outcomes(self) -> np.ndarray:
@@ -283,11 +330,14 @@ class Target:
     def _variances(self) -> np.ndarray:
         return np.maximum(self._outcomes.var(axis=0), np.finfo(np.float32).tiny)
 
+    def _residuals(self, rows: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        return self.outcomes_of(rows) - expected
+
     def gradients(
         self, rows: np.ndarray, expected: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The centred residuals of `rows`, which are the loss's negative gradients, and its curvature by row."""
-        residuals = centred(self.outcomes_of(rows) - expected, weights)
+        residuals = centred(self._residuals(rows, expected), weights)
         spread = residuals.std(axis=0)
         residuals = np.clip(
             residuals / np.where(spread > 0, spread, 1.0), -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL
@@ -301,6 +351,7 @@ class NoTarget(Target):
     task = "unsupervised"  # type: ignore[assignment]  # never the user's choice, so not in Task
     default_scoring = estimator_scoring = "score"
     quick_filter = "variance"
+    _offset_shapes = ()  # type: ignore[assignment]
 
     def y(self, rows: np.ndarray) -> None:
         return None

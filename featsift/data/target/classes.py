@@ -12,6 +12,8 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from featsift.data.target.base import Fold, Outputs, Target, allowed_folds, centred, named_columns
 from featsift.data.target.loss import LOGISTIC, SOFTMAX, Loss
+from featsift.data.target.offsets import by_class
+from featsift.data.target.regression import RegressionTarget
 from featsift.errors import InputError, listing
 
 ABOUT_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision")
@@ -28,8 +30,11 @@ class _Labels(Target):
     task = "classes"
     estimator_scoring = "accuracy"
     estimator_type = "classifier"
-    featureless_model = DummyClassifier
     linear_model = "logistic"
+    link = "classes"
+
+    def featureless_model(self) -> Any:
+        return DummyClassifier()
 
     def check_scoring(self, scoring: Any, folds: list[Fold]) -> None:
         if self.values.dtype.kind == "f" and (self.values != np.round(self.values)).any():
@@ -59,6 +64,7 @@ class MultiLabelTarget(_Labels):
 
     default_scoring = "f1_micro"
     linear_model = "knn"  # logistic regression takes one target
+    _offset_shapes = ()  # type: ignore[assignment]
 
     @property
     def estimator_classes(self) -> list[np.ndarray]:
@@ -92,12 +98,42 @@ class ClassTarget(_Labels):
     def strata(self) -> np.ndarray:
         return np.searchsorted(self.classes, self.values).astype(np.int64)
 
-    def followed_by(self, values: np.ndarray) -> Self:
-        if not np.isin(values, self.classes).any():
+    def followed_by(self, other: Target) -> Self:
+        if not np.isin(other.values, self.classes).any():
             raise InputError(
                 "None of the classes of the held-out rows is in the table. Spell them the same way."
             )
-        return super().followed_by(values)
+        return super().followed_by(other)
+
+    @property
+    def _offset_shapes(self) -> list[tuple[int, ...]]:
+        return [(len(self),) if len(self.classes) == 2 else (len(self), len(self.classes))]
+
+    def _constants(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Each class's margin, beside the offset alone."""
+        constants = self.margin_loss().rows(rows).best_constants(weights)
+        return np.append(0, constants) if len(constants) == 1 else constants
+
+    def less_offset(self, rows: np.ndarray, weights: np.ndarray | None) -> tuple[Any, np.ndarray | None]:
+        """Only for the model without features, whose probabilities are the classes' shares of these weights."""
+        shares = softmax(self._constants(rows, np.ones(len(rows)) if weights is None else weights))
+        return self.values[rows], shares[self.strata[rows]] / np.bincount(self.strata[rows])[self.strata[rows]]
+
+    @cached_property
+    def _by_offset(self) -> np.ndarray:
+        assert self.offset is not None
+        return softmax(by_class(self.offset) + self._constants(np.arange(len(self)), np.ones(len(self))), axis=1)
+
+    def _beyond_offset(self, rows: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        known = 0 if self.offset is None else self._by_offset[rows]
+        return self.outcomes_of(rows) - known, expected - known
+
+    def contrasts(self, weights: np.ndarray | None = None) -> np.ndarray:
+        plain = super().contrasts(weights)
+        return plain if self.offset is None else plain - self._by_offset[:, -plain.shape[1] :]
+
+    def singles(self) -> list[Target]:
+        return [self] if self.offset is None else list(map(RegressionTarget, self.contrasts().T))
 
     def balanced(self, weights: np.ndarray) -> np.ndarray:
         return weights / np.maximum(np.bincount(self.strata, weights), np.finfo(float).tiny)[self.strata]
@@ -187,7 +223,7 @@ class ClassTarget(_Labels):
         return columns
 
     def levels(self) -> np.ndarray:
-        return self.strata % _MOST_LEVELS
+        return self.strata % _MOST_LEVELS if self.offset is None else super().levels()
 
     def outcomes_of(self, rows: np.ndarray) -> np.ndarray:
         return (self.strata[rows, None] == np.arange(len(self.classes))).astype(np.float64)
@@ -245,7 +281,7 @@ class ClassTarget(_Labels):
     def margin_loss(self, scoring: Any = None) -> Loss:
         is_binary = len(self.classes) == 2
         outcomes = self.strata == np.arange(is_binary, len(self.classes))[:, None]
-        return Loss(LOGISTIC if is_binary else SOFTMAX, outcomes.astype(np.float32))
+        return Loss.of(LOGISTIC if is_binary else SOFTMAX, outcomes, offsets=self.offset)
 
     def gradients(
         self, rows: np.ndarray, expected: np.ndarray, weights: np.ndarray

@@ -46,9 +46,12 @@ class SurvivalTarget(Target):
 
     task = "survival"
     default_scoring = estimator_scoring = "concordance"
-    featureless_model = ConstantRisk
     linear_model = "cox"
     quick_filter = "cox-score"
+    _offset_shapes = ()  # type: ignore[assignment]
+
+    def featureless_model(self) -> Any:
+        return ConstantRisk()
 
     @property
     def event(self) -> np.ndarray:
@@ -59,8 +62,9 @@ class SurvivalTarget(Target):
     def time(self) -> np.ndarray:
         return np.ascontiguousarray(self.values[self.values.dtype.names[1]])  # type: ignore[index]
 
-    def followed_by(self, values: np.ndarray) -> Self:
-        return super().followed_by(values.astype(self.values.dtype))  # their fields may have other names
+    def followed_by(self, other: Target) -> Self:
+        values = other.values.astype(self.values.dtype)  # their fields may have other names
+        return super().followed_by(replace(other, values=values))
 
     @property
     def varies(self) -> bool:

@@ -15,7 +15,9 @@ from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, get_tags
 
+from featsift.data.matrix import take_rows
 from featsift.data.sampling import codes_of, members_of
+from featsift.data.target.objective import Objective
 from featsift.errors import InputError
 from featsift.models.adapters.column_settings import LIGHTGBM_CATEGORICAL, narrowed_settings
 from featsift.models.adapters.columns_seen import Seen
@@ -27,6 +29,8 @@ from featsift.models.adapters.estimators import (
     is_a,
     rebuilt,
 )
+from featsift.models.adapters.objectives import objective_of
+from featsift.models.adapters.queries import QUERIES, contiguous_order, query_keywords
 from featsift.models.levels import codes_among, levels_of
 from featsift.native_threads import BOOSTER_THREADS
 
@@ -44,9 +48,9 @@ _VALUES_FOR_ONE_THREAD = {"goss", "mape", "mean_absolute_percentage_error"}
 _REFUSED_IN_NAMES = {"lightgbm": re.compile(r'[",:\[\]{}\s]|^$'), "xgboost": re.compile(r"[\[\]<]")}
 # For a keyword of `fit` with a value a row, the one that takes the held-back rows' values.
 _FOR_HELD_ROWS = {
-    "lightgbm": {"sample_weight": "eval_sample_weight", "init_score": "eval_init_score"},
-    "xgboost": {"sample_weight": "sample_weight_eval_set", "base_margin": "base_margin_eval_set"},
-    "catboost": {"sample_weight": "weight", "baseline": "baseline"},
+    "lightgbm": {"sample_weight": "eval_sample_weight", "init_score": "eval_init_score", "group": "eval_group"},
+    "xgboost": {"sample_weight": "sample_weight_eval_set", "base_margin": "base_margin_eval_set", "qid": "eval_qid"},
+    "catboost": {"sample_weight": "weight", **{key: key for key in ("baseline", "group_id", "group_weight")}},
 }
 _PARTS = 5  # of a training fold, one of which is held back for early stopping
 _STOPPING = {
@@ -61,6 +65,15 @@ class Rows(NamedTuple):
     X: Any
     y: Any
     params: dict[str, Any]  # the keywords of `fit`
+
+    def take(self, places: np.ndarray) -> "Rows":
+        y = np.asarray(self.y)
+        params = {key: one[places] if has_rows(one, len(y)) else one for key, one in self.params.items()}
+        return Rows(take_rows(self.X, places), y[places], params)
+
+
+def has_rows(value: Any, n_rows: int) -> bool:
+    return isinstance(value, np.ndarray) and value.shape[:1] == (n_rows,)
 
 
 class FittedBooster:
@@ -168,7 +181,10 @@ def _without_zeros(X: Any) -> sparse.csr_matrix:
 
 def fit_booster(model: Any, train: Rows, held: Rows | None, seen: Seen | None) -> Any:
     """`held` are the rows to stop by. Without `seen`, the settings are left as they are."""
-    library, params = str(booster_of(model)), dict(train.params)
+    library = str(booster_of(model))
+    if QUERIES in train.params:
+        train, held = _by_query(library, train), held and _by_query(library, held)
+    params = dict(train.params)
     if given := params.keys() & {"eval_set", "eval_X"}:
         raise InputError(
             f"Leave {given.pop()} out: with early stopping set, a part of each training fold is held back for it."
@@ -184,6 +200,8 @@ def fit_booster(model: Any, train: Rows, held: Rows | None, seen: Seen | None) -
     fitted = FittedBooster(library, train.X, labels, texts)
     if library == "lightgbm":
         changes |= _for_lightgbm(settings, params, fitted.categories, labels) | _lightgbm_threads(settings)
+    elif library == "xgboost" and "base_margin" in params:  # or it would add its own intercept only when it predicts
+        changes["base_score"] = _neutral_score(model)
     elif library == "catboost":
         listed = [*(settings.get("cat_features") or ()), *(params.pop("cat_features", None) or ())]
         changes["cat_features"] = sorted({*listed, *fitted.categories} - texts) or None
@@ -196,6 +214,16 @@ def fit_booster(model: Any, train: Rows, held: Rows | None, seen: Seen | None) -
         params |= _held_keywords(model, library, held)
     model.fit(fitted.inputs(train.X), fitted.encoded(train.y), **params)
     return fitted if fitted.is_needed else model
+
+
+def _by_query(library: str, rows: Rows) -> Rows:
+    rows = rows if (order := contiguous_order(rows.params[QUERIES])) is None else rows.take(order)
+    return rows._replace(params=query_keywords(library, rows.params))
+
+
+def _neutral_score(model: Any) -> float:
+    """What XGBoost predicts at a margin of 0. Of several classes, any common value does."""
+    return 0.5 if is_classifier(model) else float((objective_of(model) or Objective()).link == "log")
 
 
 def _labels_to_encode(model: Any, library: str, y: Any, stops: bool) -> np.ndarray | None:

@@ -17,7 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 from featsift.data.matrix import take_rows
 from featsift.errors import InputError
 from featsift.models.adapters import routing
-from featsift.models.adapters.boosters import Rows, fit_booster, stopping_split, stops_early
+from featsift.models.adapters.boosters import Rows, fit_booster, has_rows, stopping_split, stops_early
 from featsift.models.adapters.columns_seen import NothingToLearnFrom, Seen
 from featsift.models.adapters.estimators import (
     ENSEMBLES,
@@ -119,16 +119,7 @@ def _held_back(model: Any, rows: Rows, place: Place) -> tuple[Rows, Rows]:
     y = np.asarray(rows.y)
     labels = y if is_classifier(model) and y.ndim == 1 else np.zeros(len(y))
     train, held = stopping_split(labels, rows.params.get(GROUPS), rows.params.get(TIME), place.seed)
-
-    def cut_to(side: np.ndarray) -> Rows:
-        params = {key: one[side] if _has_rows(one, len(y)) else one for key, one in rows.params.items()}
-        return Rows(take_rows(rows.X, side), y[side], params)
-
-    return cut_to(train), cut_to(held)
-
-
-def _has_rows(value: Any, n_rows: int) -> bool:
-    return isinstance(value, np.ndarray) and value.shape[:1] == (n_rows,)
+    return rows.take(train), rows.take(held)
 
 
 def _fit(model: Any, rows: Rows, held: Rows | None, place: Place) -> Any:
@@ -184,7 +175,7 @@ def _fit_pipeline(pipeline: Pipeline, rows: Rows, held: Rows | None, place: Plac
 def _resampled(sampler: Any, rows: Rows, own: dict[str, Any]) -> Rows:
     """Values that belong to rows follow a sampler that picks rows. A row that it makes up has none."""
     X, y = sampler.fit_resample(rows.X, rows.y, **own)
-    per_row = {key for key, value in rows.params.items() if _has_rows(value, len(rows.y))}
+    per_row = {key for key, value in rows.params.items() if has_rows(value, len(rows.y))}
     params = {key: value for key, value in rows.params.items() if key not in per_row}
     if hasattr(sampler, "sample_indices_"):
         return Rows(X, y, params | {key: rows.params[key][sampler.sample_indices_] for key in per_row})

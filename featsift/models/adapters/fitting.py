@@ -22,6 +22,8 @@ from featsift.models.adapters.estimators import (
     walk,
     weight_keyword,
 )
+from featsift.models.adapters.objectives import core_of, is_ranker, offset_keyword
+from featsift.models.adapters.queries import QUERIES
 from featsift.models.adapters.routing import requests_weights
 from featsift.models.cross_validation import CrossValidation
 from featsift.models.named import cleaner_of, tell_cleaning
@@ -45,7 +47,7 @@ class SubsetFitter:
         return take_rows(self._X, rows)
 
     def fit(self, rows: np.ndarray, weights: np.ndarray | None = None) -> Any:
-        """A fitted clone, which predicts the user's labels. `weights`, one for each of `rows`, replace the table's."""
+        """A fitted clone, which predicts the user's labels, but for an offset. `weights`, one for each of `rows`, replace the table's."""
         checkpoint()
         data, model, X = self._data, fresh_copy(self._estimator), self.inputs(rows)
         y = data.target.y(rows)
@@ -57,6 +59,12 @@ class SubsetFitter:
             weights = None
         params = data.params_of(rows) if len(self._columns) else {}
         params = {key: value for key, value in params.items() if key not in self._validation.for_scorer_only}
+        if data.target.offset is not None and (keyword := offset_keyword(model)):
+            params[keyword] = data.target.offset[rows]
+        elif data.target.offset is not None:
+            y, weights = data.target.less_offset(rows, weights)
+        if data.target.queries is not None and is_ranker(core_of(model)):
+            params[QUERIES] = data.target.queries[rows]
         with config_context(enable_metadata_routing=False):
             if not params and self._is_simple and (weights is None or not self._weighs_steps):
                 keyword = None if weights is None else weight_keyword(model)

@@ -27,7 +27,7 @@ _KEPT_TREES = 20_000  # of the latest fits, about 13 MB. One of them is usually 
 
 
 def can_stand_in(validation: CrossValidation, data: Dataset) -> bool:
-    """It needs a tree ensemble, a target, and test rows that are held out. It knows no offsets or the like."""
+    """It needs a tree ensemble, a target, and test rows that are held out. It knows no keywords of `fit`."""
     return (
         validation.accelerate
         and ensemble_in(validation.estimator) is not None
@@ -39,7 +39,7 @@ def can_stand_in(validation: CrossValidation, data: Dataset) -> bool:
 
 class _Fold(NamedTuple):
     weights: np.ndarray  # for fitting: of all rows, and 0 unless they train
-    start: np.ndarray  # the margins without features
+    start: np.ndarray  # what a model without features adds to the offsets
     test: np.ndarray
     test_loss: Loss
     test_weights: np.ndarray
@@ -59,14 +59,18 @@ class Surrogate:
         self._leaves = max(min(settings.leaves, MOST_LEAVES), 2)
         self._rounds = round(_ROUNDS * math.sqrt(MOST_LEAVES / self._leaves))
         loss = data.target.margin_loss(validation.scoring)
-        self._loss = loss._replace(outcomes=padded(loss.outcomes))
+        self._loss = loss._replace(outcomes=padded(loss.outcomes), offsets=padded(loss.offsets))
+        if len(loss.firsts):  # each row of the padding is a query
+            rest = np.arange(data.n_rows, self._loss.outcomes.shape[1])
+            self._loss = self._loss._replace(firsts=np.append(loss.firsts, rest))
         weights = data.target.metric_weights(validation.scoring, data.weights_or_ones)
         self._weights = weights = weights / weights[weights > 0].mean()
-        constants = np.repeat(loss.best_constants(weights)[:, None], data.n_rows, axis=1)
+        constants = loss.best_constants(weights)[:, None] + loss.offsets
         self._whole_loss = max(float(np.average(loss.by_row(constants), weights=weights)), 1e-12)
         self._folds = [self._prepared(loss, train, test) for train, test in validation.folds]
+        outcomes = loss.outcomes if data.target.offset is None else data.target.contrasts().T  # to order levels by
         each = [fold.weights for fold in self._folds]
-        self._table = BinnedTable(data, loss.outcomes, each, settings.categorical, settings.cross_fits)
+        self._table = BinnedTable(data, outcomes, each, settings.categorical, settings.cross_fits)
         self._draws = np.random.default_rng(validation.seed).integers(
             2**32, size=len(each[0]), dtype=np.uint32
         )
@@ -76,7 +80,7 @@ class Surrogate:
     def _prepared(self, loss: Loss, train: np.ndarray, test: np.ndarray) -> _Fold:
         weights, own = np.bincount(train, minlength=len(self._weights)) * self._weights, self._weights[test]
         start = loss.best_constants(weights if weights.any() else self._weights)
-        test_loss = loss._replace(outcomes=loss.outcomes[:, test])
+        test_loss = loss.rows(test)
         to_score = 1 / (own.sum() or 1.0) / self._whole_loss
         return _Fold(padded(weights.astype(np.float32)), start, test, test_loss, own, to_score)
 
@@ -127,7 +131,7 @@ class Surrogate:
     ) -> np.ndarray:
         checkpoint()
         margins = aligned(self._loss.outcomes.shape, np.float32)
-        margins[:] = fold.start[:, None].astype(np.float32)
+        np.add(self._loss.offsets, fold.start[:, None].astype(np.float32), out=margins)
         if len(columns):
             n_blocks, settings = -(-len(columns) // BLOCK), self._settings
             rules = Rules(padded(settings.signs[columns]), settings.sets[columns])

@@ -79,5 +79,5 @@ class _Tests(Item):
         return (
             tested[np.argsort(of_units[tested], kind="stable")],
             q,
-            np.array([table.n_sampled, table.blocks is not None]),
+            np.array([table.n_sampled, table.blocks is not None or table.is_series]),
         )

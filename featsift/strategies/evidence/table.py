@@ -11,14 +11,17 @@ from featsift.data.design import standardise, standardised
 from featsift.data.encoding import Encoding
 from featsift.data.folds import blocks_of
 from featsift.data.ragged import Ragged
-from featsift.data.sampling import even_sample
+from featsift.data.sampling import codes_of, even_sample
+from featsift.data.target import RegressionTarget
 from featsift.stats.score_tests import NullModel, StandardisedTable
+from featsift.stats.series import filtered, places_in, prewhitening
 from featsift.strategies.protocol import WorkContext
 from featsift.strategies.space import SearchSpace, make_space
 
 MOST_CELLS, FEWEST_ROWS, MOST_ROWS = 30_000_000, 500, 20_000
 _MOST_HELD = 200_000_000
 _TOTALS_LEVEL = 0.01
+_SHORTEST_SERIES = 20
 MOST_LEVELS = 100  # of a candidate; its rarer levels are not tested
 
 
@@ -37,6 +40,10 @@ def make_table(data: Dataset, space: SearchSpace, seed: int) -> StandardisedTabl
     sampled = data.n_rows > most
     if sampled:
         data = data.rows(np.sort(even_sample(data, most, seed)))
+    series = _series_of(data)
+    if series is not None:
+        order = np.lexsort((codes_of(data.time), series))  # type: ignore[arg-type]
+        data, series = data.rows(order), series[order]
     if totals_go_with_target(data, seed):
         data = at_equal_depth(data, space.units.items, seed)
     encoding = data.encoding()
@@ -45,9 +52,35 @@ def make_table(data: Dataset, space: SearchSpace, seed: int) -> StandardisedTabl
     if data.totals is not None:  # a count is linear in the total, and the target more likely in its logarithm
         covariates = np.vstack([covariates, standardised(np.array([data.totals, np.log1p(data.totals)]))])
     bare, n_sampled = data.columns(np.zeros(0, dtype=np.int64)), data.n_rows * sampled
-    blocks = blocks_of(data)
+    blocks = blocks_of(data) if series is None else None
     table = StandardisedTable(columns, units, covariates, bare, blocks, space.n_units, n_sampled, variances)
+    if series is not None:
+        return _prewhitened(table, places_in(series))
     return table if data.groups is None or table.blocks is None else _merged(table, table.blocks)
+
+
+def _series_of(data: Dataset) -> np.ndarray | None:
+    """The number of each row's time series: one for all, or one a group if those are long and their outcomes vary."""
+    if data.time is None or data.target.queries is not None:
+        return None
+    if data.groups is None:
+        return np.zeros(data.n_rows, dtype=np.int64)
+    _, firsts, groups, sizes = np.unique(data.groups, return_index=True, return_inverse=True, return_counts=True)
+    moves = (data.y != data.y[firsts][groups]).any() and (data.time != data.time[firsts][groups]).any()
+    return groups if moves and np.median(sizes) >= _SHORTEST_SERIES else None
+
+
+def _prewhitened(table: StandardisedTable, places: np.ndarray) -> StandardisedTable:
+    """Columns and target go through one filter, which keeps a linear effect and leaves nearly independent noise."""
+    taps = prewhitening(table.columns, table.covariates, table.responses, places)
+    if len(taps) == 1:
+        return replace(table, is_series=True)
+    columns, covariates, responses = (
+        standardised(filtered(one, taps, places)) for one in (table.columns, table.covariates, table.responses)
+    )
+    data = table.data.rows(np.flatnonzero(places >= len(taps) - 1))
+    data = replace(data, target=RegressionTarget(responses.T.squeeze()))
+    return replace(table, columns=columns, covariates=covariates, data=data, is_series=True)
 
 
 def _merged(table: StandardisedTable, groups: np.ndarray) -> StandardisedTable:

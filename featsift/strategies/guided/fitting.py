@@ -124,13 +124,13 @@ class ModelFit(WorkItem):
                 continue
             X, weights = fitted.inputs(rows), target.rows(rows).metric_weights(scoring, weights)
             with _calling_the_model():
-                expected, expect = target.expectation(fitted.model, X, rows, weights)
+                expected, expect = target.expectation(target.predictor(fitted.model, rows), X, rows, weights)
             residuals.append(weighted_gradients(target, rows, expected, weights))
             if number != self.split or not swaps:
                 continue
             places, shares = permuted_rows(context, rows, weights)
             swaps = [(columns, donor[places]) for columns, donor in swaps]
-            if target.has_losses(scoring):
+            if target.has_losses(scoring) and target.offset is None:
                 predict = _calling_the_model()(expect)
                 permuted = np.concatenate([predict(table) for table in swapped_tables(X, places, swaps)])
                 losses = partial(target.losses, rows[places], scoring=scoring)

@@ -33,6 +33,7 @@ class Goal(NamedTuple):
     # Past half the rows, a model's weights are mostly its prior's, so a longer list has to win clearly.
     modest: int
     all_units: int
+    signal: bool = False  # whether another test has found some
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,8 @@ class Measured:
 
     def has_signal(self, goal: Goal) -> bool | None:
         """Whether some candidate's predictions go with the target or, with included columns, beat theirs alone."""
+        if goal.signal:
+            return True
         tried, bare = self.sizes > 0, self.sizes == 0
         if self.agreement is not None and goal.least:
             gains, needed = self.agreement[tried], _BEYOND_CHANCE

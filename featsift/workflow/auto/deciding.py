@@ -1,7 +1,7 @@
 """The default from start to end: propose on all rows, cross-fit, and choose. It has an answer at every step."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -156,6 +156,7 @@ class Default:
             if not cross_fit.running:
                 decision.entry = None
                 return
+            yield from self._test_series()
             self._choose()
             yield from cross_fit.climb()
             self._choose()
@@ -170,17 +171,26 @@ class Default:
         if not self.cross_fits:
             if not (is_sure := bool(chances.min() <= _SURE)):  # they may still act together
                 yield from cross_fit.race()
+                yield from self._test_series()
             decision.facts["signal"] = is_sure or cross_fit.measured().has_signal(cross_fit.goal)
         if self._asked.totals_mislead and decision.facts["signal"]:
-            yield from self._test_beyond_totals()
+            decision.facts["signal"] = yield from self._test()
 
-    def _test_beyond_totals(self) -> Steps:
+    def _test(self) -> Generator[Compute, Any, bool | None]:
+        """Whether some column goes with the target, allowing for counts' totals and for time."""
         job, seed = self.job, self.job.validation.seed
-        self.decision.facts["signal"] = None
-        if can_hold(job.data.n_rows, job.space):
-            leaders = np.vstack((yield Compute(shuffles(seed))))
-            (p_value,) = yield Compute([AnySignal(seed, leaders)])
-            self.decision.facts["signal"] = bool(p_value <= LEVEL)
+        if not can_hold(job.data.n_rows, job.space):
+            return None
+        leaders = np.vstack((yield Compute(shuffles(seed))))
+        (p_value,) = yield Compute([AnySignal(seed, leaders)])
+        return bool(p_value <= LEVEL)
+
+    def _test_series(self) -> Steps:
+        """Smooth series have few independent stretches, so held-out scores may miss what their changes show."""
+        cross_fit = self.cross_fit
+        is_open = self._asked.is_held_out and not cross_fit.measured().has_signal(cross_fit.goal)
+        if self.job.data.time is not None and is_open and (yield from self._test()):
+            cross_fit.goal = cross_fit.goal._replace(signal=True)
 
     def _propose(self) -> Steps:
         """On all rows. Until the entries are measured, the most flexible gives the answer."""

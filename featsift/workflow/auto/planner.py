@@ -66,7 +66,7 @@ def make_plan(config: SearchConfig, data: Dataset, validation: CrossValidation, 
         return Plan(config.stages, STRATEGIES.create(strategy))
     if runs_default(config, data):
         family = model_traits(validation.estimator, data).family
-        may_sample = how_judged(validation, data)[0]  # a ranker needs whole queries
+        may_sample = how_judged(validation, data)[0]  # another kind of model may need all its rows
         return Plan(config.stages, Auto(), [], MOST_ROWS[family] if may_sample else None)
     name, settings = "forward", dict[str, Any]()
     if config.is_tested:

@@ -64,12 +64,13 @@ def _problem(training: Training, design: _Design, ranked: bool) -> _Problem:
     places = np.flatnonzero(np.isin(design.rows, training.rows))
     rows = design.rows[places]
     shares = table.weights_or_ones[rows] / table.weights_or_ones[rows].sum()
+    target = table.target.rows(rows)
     columns, covariates, responses = (
-        standardised(one, shares)
+        standardised(target.within(one), shares)
         for one in (
             (design.scores if ranked else design.columns).take(places, axis=1),
             design.covariates.take(places, axis=1),
-            np.array(table.target.rows(rows).contrasts(shares).T),
+            np.array(target.contrasts(shares).T),
         )
     )
     if len(covariates):
