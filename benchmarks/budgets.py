@@ -49,7 +49,7 @@ def overrun():
     X, y = table(60_000)
     fit = one_fit(X, y)
     print(f"One fit on 60,000 x 200: {fit:.1f} s. With a limit of 10 s, {11 + fit:.1f} s are allowed.")
-    forest = one_fit(X, y, MODELS.create("forest", classes=True))
+    forest = one_fit(X, y, MODELS.create("forest", task="classes"))
     print(f"One fit of the forest: {forest:.0f} s, which allows it {11 + forest:.0f} s.")
     plans = ["", "--assess", "--model knn", "--model forest --assess", "--model boosting --strategy forward"]
     plans.append("--model boosting --stage random-forest:k=50 --strategy backward --tolerance 0.01")

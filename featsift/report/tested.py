@@ -28,6 +28,7 @@ def _needed(result: Result, tests: Tests, given: str) -> list[str]:
     if tests.latent:
         outcome = "a linear model of the censored normal scores of the target"
         outcome = "a probit model (Albert and Chib, 1993)" if result.classes else outcome
+    null = "series with random phases" if tests.series else "permutations of the rows"
     return [
         f"Features were selected by Bayesian variable selection in {outcome}{given}, with a spike-and-slab prior "
         "(George and McCulloch, 1993) under which each size is about half as likely as the one before.",
@@ -41,7 +42,7 @@ def _needed(result: Result, tests: Tests, given: str) -> list[str]:
         "Its error is the posterior chance of that or, if less, the Bonferroni p-value of one member given those "
         "components and its correlated features, with genomic control (Devlin and Roeder, 1999).",
         "A q-value is the mean error of a list (Newton et al., 2004), and at least twice the "
-        f"p-value of {SHUFFLES} permutations of the rows for any association.",
+        f"p-value of {SHUFFLES} {null} for any association.",
     ]
 
 
@@ -51,9 +52,10 @@ def _related(result: Result, tests: Tests, given: str) -> list[str]:
         "It was also tested in 2, 4 and 8 bins, alone and within the bins of its partners in a screen for "
         "interactions, with Bonferroni's correction over those tests."
     )
+    test = "a score test" if tests.series else "a moderated F test (Smyth, 2004) with a correction for skew"
     rule = "Benjamini and Yekutieli (2001)" if any_shape else "Benjamini and Hochberg (1995)"
     return [
-        f"Each feature was tested by a moderated F test (Smyth, 2004) with a correction for skew{given}.",
+        f"Each feature was tested by {test}{given}.",
         *_groups(result, "by testing within them and between them"),
         *[shapes] * any_shape,
         f"A feature is false if it is unrelated to the target{given.replace('adjusted for', 'given')}.",
@@ -62,7 +64,11 @@ def _related(result: Result, tests: Tests, given: str) -> list[str]:
 
 
 def _groups(result: Result, how: str) -> list[str]:
+    if result.tests and result.tests.series:
+        return [
+            "Features and target were prewhitened by an autoregression, and the tests allowed for the autocorrelation "
+            "that was left (Bartlett, 1946)."
+        ]
     if result.tests and result.tests.blocks:
-        what = "Groups" if (result.design or FoldLayout()).groups else "Stretches of time"
-        return [f"{what} were allowed for {how}."]
+        return [f"Groups were allowed for {how}."]
     return ["The rows of each group were averaged."] if (result.design or FoldLayout()).groups else []

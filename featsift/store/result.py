@@ -154,6 +154,7 @@ class Tests(_Plain):
     draws: int = 0  # of all chains, after their burn-in
     latent: bool = False  # whether the sampler drew a hidden normal outcome
     blocks: bool = False  # whether rows that are alike were kept apart, not averaged
+    series: bool = False  # whether the rows were taken for time series
 
 
 class Result(_Plain):

@@ -14,6 +14,8 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
     [
         "biomarkers.py --genes 500",
         "credit.py --rows 12000 --columns 24 --set model.max_iter=25",
+        "claims.py",
+        "search_ranking.py",
         "spectra.py --band 100",
     ],
 )

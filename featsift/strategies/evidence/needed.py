@@ -52,7 +52,7 @@ class SpikeAndSlab(AgainstChance):
             chains = [_Chain(problem.seed, sweeps, number) for number in range(self.chains)]
             rounds.append(np.array((yield Compute(chains))))
             drawn = np.concatenate(rounds, axis=1)
-            ((ranking, q, heads, (steady, is_full, latent, blocks)),) = yield Compute(
+            ((ranking, q, heads, (steady, is_full, latent, blocks, series)),) = yield Compute(
                 [_Clusters(problem.seed, drawn, self.fdr)]
             )
             if is_settled := steady or floor > self.fdr:
@@ -66,7 +66,7 @@ class SpikeAndSlab(AgainstChance):
             "chains": self.chains * len(rounds),
             "draws": drawn[..., 0].size,
         }
-        settings |= {"latent": bool(latent), "blocks": bool(blocks)}
+        settings |= {"latent": bool(latent), "blocks": bool(blocks), "series": bool(series)}
         verdict = Verdict(
             ranking, size_rule="fdr", q_values=q, clusters=clusters, tests=settings, rows=rows, note=note
         )
@@ -141,5 +141,5 @@ class _Clusters(Item):
         q[alone] = q_values_of(errors)
         is_full = drawn.shape[1] < len(table.columns) and (drawn >= 0).all(axis=1).mean() > 0.5
         regression, steady = _regression(context, self.seed), is_steady(clusters, len(self.drawn), self.fdr)
-        flags = [steady, is_full, (regression.low < regression.high).any(), table.blocks is not None or table.is_series]
+        flags = [steady, is_full, (regression.low < regression.high).any(), table.blocks is not None, table.is_series]
         return ranking, q[heads], heads, np.array(flags)

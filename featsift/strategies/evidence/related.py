@@ -41,13 +41,13 @@ class AllRelevant(AgainstChance):
         return super().prefixes(problem, size) if is_wanted else range(0)
 
     def search(self, problem: Problem) -> Search:
-        ((ranking, q, (n_sampled, blocks)),) = yield Compute([_Tests(problem.seed, False)])
+        ((ranking, q, (n_sampled, blocks, series)),) = yield Compute([_Tests(problem.seed, False)])
         rows = int(n_sampled) or None
         if self.interactions and len(ranking):
             yield unfinished(ranking, problem, rows)
             ((ranking, q, _),) = yield Compute([_Tests(problem.seed, True)])
         size = int(np.count_nonzero(q <= self.fdr))
-        tests = {"method": "any shape" if self.interactions else "moderated", "blocks": bool(blocks)}
+        tests = {"method": "any shape" if self.interactions else "moderated", "blocks": bool(blocks), "series": bool(series)}
         verdict = Verdict(
             ranking, size_rule="fdr", q_values=q, clusters=ranking[:size, None], tests=tests, rows=rows
         )
@@ -56,7 +56,7 @@ class AllRelevant(AgainstChance):
 
 @dataclass(frozen=True)
 class _Tests(Item):
-    """The units in order, their q-values, the rows tested if they are a sample, and whether they have blocks."""
+    """The units in order, their q-values, the rows tested if they are a sample, and the flags of `Tests`."""
 
     any_shape: bool
 
@@ -79,5 +79,5 @@ class _Tests(Item):
         return (
             tested[np.argsort(of_units[tested], kind="stable")],
             q,
-            np.array([table.n_sampled, table.blocks is not None or table.is_series]),
+            np.array([table.n_sampled, table.blocks is not None, table.is_series]),
         )
