@@ -51,7 +51,9 @@ def movies(folder, trained=0):
     model, train = LGBMRanker(**tall.lightgbm(False).get_params()), query % 2 == trained
 
     def fit(columns):
-        return clone(model).fit(X.iloc[train, columns], y[train], group=np.unique(query[train], return_counts=True)[1])
+        return clone(model).fit(
+            X.iloc[train, columns], y[train], group=np.unique(query[train], return_counts=True)[1]
+        )
 
     def ndcg(columns):
         scores = fit(columns).predict(X.iloc[:, columns])
@@ -61,7 +63,9 @@ def movies(folder, trained=0):
     ours = partial(selected, model, X[train], y[train], groups=query[train])
     selected(model, X[:2000], y[:2000], 0, 5, groups=query[:2000])  # loads the kernels
     seconds, columns = cpu(partial(gain_rfe, fit, X.shape[1], 5))
-    print(f"All columns {ndcg(np.arange(X.shape[1])):.4f}; gain RFE's five {ndcg(columns):.4f} in {seconds:.1f} s")
+    print(
+        f"All columns {ndcg(np.arange(X.shape[1])):.4f}; gain RFE's five {ndcg(columns):.4f} in {seconds:.1f} s"
+    )
     for size in (5, None):
         found = [cpu(partial(ours, seed, size)) for seed in range(3)]
         scores = np.array([ndcg(columns) for _, columns in found])
@@ -81,11 +85,15 @@ def rodents(folder):
         return clone(model).fit(X.iloc[rows, columns], y[rows], sample_weight=weights[rows])
 
     def deviance(fitted, rows, columns):
-        return mean_poisson_deviance(y[rows], fitted.predict(X.iloc[rows, columns]), sample_weight=weights[rows])
+        return mean_poisson_deviance(
+            y[rows], fitted.predict(X.iloc[rows, columns]), sample_weight=weights[rows]
+        )
 
     def rfecv():
         losses, months = {}, np.unique(date[past])
-        for train, test in ([np.isin(date, months[one]) for one in fold] for fold in TimeSeriesSplit(5).split(months)):
+        for train, test in (
+            [np.isin(date, months[one]) for one in fold] for fold in TimeSeriesSplit(5).split(months)
+        ):
             for kept, fitted in elimination(partial(fit, train), X.shape[1]):
                 losses[len(kept)] = losses.get(len(kept), 0) + deviance(fitted, test, kept)
         return gain_rfe(partial(fit, past), X.shape[1], min(losses, key=losses.get))
@@ -93,7 +101,9 @@ def rodents(folder):
     ours = partial(selected, model, X[past], y[past], time=date[past], sample_weight=weights[past])
     selected(model, X[:2000], y[:2000], 0, 5)  # loads the kernels
     methods = {"All columns": partial(np.arange, X.shape[1]), "RFECV": rfecv}
-    for label, method in (methods | {f"featsift, seed {seed}": partial(ours, seed) for seed in range(3)}).items():
+    for label, method in (
+        methods | {f"featsift, seed {seed}": partial(ours, seed) for seed in range(3)}
+    ).items():
         seconds, columns = cpu(method)
         loss = deviance(fit(past, columns), ~past, columns)
         print(f"{label}: deviance {loss:.4f}, {len(columns)} columns, {seconds:.1f} s", flush=True)
@@ -111,12 +121,18 @@ def series(_):
     for kind in ("random walks", "moving averages"):
         options = {"cv": TimeSeriesSplit(gap=WINDOW)} if kind == "moving averages" else {}
         asked = {"default": {}, "fdr": {"fdr": 0.1}, "all_relevant": {"all_relevant": True}}
-        for label, model, more in [*((key, "ridge", one) for key, one in asked.items()), ("no model", None, {})]:
+        for label, model, more in [
+            *((key, "ridge", one) for key, one in asked.items()),
+            ("no model", None, {}),
+        ]:
             found = []
             for seed in range(RUNS):
                 X, y = smooth(np.random.default_rng(seed), kind)
                 X, y = np.column_stack([X[:-3, 0], X[3:]]), y[3:]
-                fit = partial(FeatureSearch(model, n_jobs=1, **options, **more).fit, time=None if options else np.arange(len(y)))
+                fit = partial(
+                    FeatureSearch(model, n_jobs=1, **options, **more).fit,
+                    time=None if options else np.arange(len(y)),
+                )
                 null = fit(X, y)
                 found.append([null.signal_, null.get_support().any()])
                 planted = fit(X, y + 0.5 * X[:, 0])
@@ -130,4 +146,7 @@ def series(_):
 
 
 if __name__ == "__main__":
-    run(__doc__, {"movies": movies, "other-movies": partial(movies, trained=1), "rodents": rodents, "series": series})
+    run(
+        __doc__,
+        {"movies": movies, "other-movies": partial(movies, trained=1), "rodents": rodents, "series": series},
+    )

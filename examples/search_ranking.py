@@ -30,10 +30,18 @@ def main() -> None:
     X, grades, query = make_results(300, 0)
     new, new_grades, new_query = make_results(300, 1)
     search = FeatureSearch(LGBMRanker(num_leaves=8, n_estimators=50), n_features=3)
-    held_out = assess(search, X, grades, groups=query, holdout=(new, new_grades, None, new_query + len(query)))
+    held_out = assess(
+        search, X, grades, groups=query, holdout=(new, new_grades, None, new_query + len(query))
+    )
     print(f"Selected {', '.join(held_out.frequencies)}")
-    print("NDCG@10 on new queries: {:.3f} (95% interval {:.3f} to {:.3f})".format(held_out.score, *held_out.interval))
-    print(f"With all features {held_out.baseline_score:.3f}; in random order {held_out.featureless_score:.3f}")
+    print(
+        "NDCG@10 on new queries: {:.3f} (95% interval {:.3f} to {:.3f})".format(
+            held_out.score, *held_out.interval
+        )
+    )
+    print(
+        f"With all features {held_out.baseline_score:.3f}; in random order {held_out.featureless_score:.3f}"
+    )
     if set(held_out.frequencies) != PLANTED:
         raise SystemExit(f"These order the results: {', '.join(sorted(PLANTED))}.")
     print("Found the three that order the results.")

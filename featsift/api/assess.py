@@ -74,7 +74,9 @@ def assess(
     >>> assess(search, *load_diabetes(return_X_y=True, as_frame=True)).frequencies
     {'bmi': 1.0, 's5': 1.0}
     """
-    run, rows = _prepared(_checked(search, "assess"), holdout, X, y, groups, sample_weight, time, params | {"offset": offset})
+    run, rows = _prepared(
+        _checked(search, "assess"), holdout, X, y, groups, sample_weight, time, params | {"offset": offset}
+    )
     for note in filter(None, [run.restart_note, *(rows.notes if rows else ())]):
         warnings.warn(note, stacklevel=2)
     if rows:
@@ -166,12 +168,21 @@ def _checked(search: Any, function: str) -> FeatureSearch:
 
 
 def _prepared(
-    search: FeatureSearch, holdout: Any, X: Any, y: Any, groups: Any, weights: Any, time: Any, params: dict[str, Any]
+    search: FeatureSearch,
+    holdout: Any,
+    X: Any,
+    y: Any,
+    groups: Any,
+    weights: Any,
+    time: Any,
+    params: dict[str, Any],
 ) -> tuple[Run, HeldOutRows | None]:
     """The held-out rows come first, since they decide which others are searched."""
     config, data, schema, set_aside = prepare_table(search, X, y, groups, weights, time, params)
     if holdout is not None and data.params:
-        raise InputError(f"The held-out rows have no {next(iter(data.params))}. Leave it out, or use outer folds.")
+        raise InputError(
+            f"The held-out rows have no {next(iter(data.params))}. Leave it out, or use outer folds."
+        )
     left_out = [*column_positions(config.exclude, data.names, "exclude"), *map(data.names.index, set_aside)]
     rows = None if holdout is None else _held_out_rows(data, schema, holdout, left_out)
     searched, notes = (rows.searched, rows.notes) if rows else (data, [])
@@ -182,12 +193,16 @@ def _prepared(
 def _held_out_rows(data: Dataset, schema: Schema, holdout: Any, left_out: list[int]) -> HeldOutRows:
     """`left_out` are the columns that are no features."""
     if not isinstance(holdout, tuple | list) or len(holdout) not in (2, 3, 4, 5):
-        raise InputError("holdout must be the held-out rows as (X, y), or (X, y, sample_weight, groups, offset).")
+        raise InputError(
+            "holdout must be the held-out rows as (X, y), or (X, y, sample_weight, groups, offset)."
+        )
     X, y, weights, groups, offset = (*holdout, None, None, None)[:5]
     if groups is not None and data.groups is None:
         raise InputError("holdout has groups, and X has none. Give those of X as groups.")
     try:
-        other = make_dataset(plain_table(X, data.names), y, task=data.task, groups=groups, weights=weights, offset=offset)
+        other = make_dataset(
+            plain_table(X, data.names), y, task=data.task, groups=groups, weights=weights, offset=offset
+        )
     except InputError as error:
         raise InputError(f"In holdout: {error}") from None
     if isinstance(data.X, pd.DataFrame) and isinstance(other.X, pd.DataFrame):

@@ -70,7 +70,9 @@ class Predicting:
     @available_if(_model_has("score"))
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The final model's own `score`, as in a Pipeline."""
-        return self._call("score", X, offset, y, **({} if sample_weight is None else {"sample_weight": sample_weight}))
+        return self._call(
+            "score", X, offset, y, **({} if sample_weight is None else {"sample_weight": sample_weight})
+        )
 
     def _kind_of_predictor(self) -> str | None:
         """scikit-learn's scorers ask this before they call `predict_proba`."""

@@ -6,7 +6,14 @@ import numpy as np
 from sklearn.metrics import roc_curve
 
 from featsift.data.dataset import Dataset
-from featsift.data.target import ClassTarget, Outputs, RankingTarget, RegressionTarget, SurvivalTarget, hazard_steps
+from featsift.data.target import (
+    ClassTarget,
+    Outputs,
+    RankingTarget,
+    RegressionTarget,
+    SurvivalTarget,
+    hazard_steps,
+)
 from featsift.data.target.objective import ABSOLUTE, PINBALL, TWEEDIE, USUAL_RANKS, metric_of
 from featsift.data.target.ranking import ranks_of
 from featsift.store.result import Curve
@@ -23,7 +30,12 @@ Curves = dict[str, list[Curve]]
 
 def curves_of(data: Dataset, rows: np.ndarray, outputs: Outputs, folds: np.ndarray, scoring: Any) -> Curves:
     """`rows` were each held out once, in `folds`. Several targets have no curve."""
-    draw = {ClassTarget: _for_classes, RegressionTarget: _for_numbers, SurvivalTarget: _by_risk_group, RankingTarget: _by_rank}
+    draw = {
+        ClassTarget: _for_classes,
+        RegressionTarget: _for_numbers,
+        SurvivalTarget: _by_risk_group,
+        RankingTarget: _by_rank,
+    }
     if outputs["predict"].ndim > 1:
         return {}
     return draw[type(data.target)](

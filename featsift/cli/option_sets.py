@@ -26,11 +26,14 @@ class ModelOptions:
         str | None, of_model("NAME", "A name from `featsift methods`, or module:object. Default: auto.")
     ] = None
     scoring: Annotated[
-        str | None, of_model("NAME", "A scikit-learn name, or ndcg@K. Default: by the model's objective, or the task.")
+        str | None,
+        of_model("NAME", "A scikit-learn name, or ndcg@K. Default: by the model's objective, or the task."),
     ] = None
     cv: Annotated[int, of_model("N", "Folds that score a subset.", min=2)] = 5
     outer_cv: Annotated[int, of_model("N", "Folds that assess the whole search.", min=2)] = 5
-    gap: Annotated[int, of_model("N", "With --time: leave so many times between training and test rows.", min=0)] = 0
+    gap: Annotated[
+        int, of_model("N", "With --time: leave so many times between training and test rows.", min=0)
+    ] = 0
     repeats: Annotated[int, of_model("N", "How often to draw the outer folds.", min=1)] = 1
     permutations: Annotated[int, of_model("N", "Assess this often with shuffled labels too.", min=0)] = 0
 

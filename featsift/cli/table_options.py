@@ -29,9 +29,12 @@ def table_options(
         _table("COL", "For survival, with the time as --target: whether the event was seen. Also COL=VALUE."),
     ] = None,
     task: Annotated[
-        str | None, _table("KIND", "classes, regression or ranking. Default: told from the model and the target.")
+        str | None,
+        _table("KIND", "classes, regression or ranking. Default: told from the model and the target."),
     ] = None,
-    group: Annotated[str | None, _table("COL", "Rows that share this value stay in one fold. For ranking: the query.")] = None,
+    group: Annotated[
+        str | None, _table("COL", "Rows that share this value stay in one fold. For ranking: the query.")
+    ] = None,
     weight: Annotated[str | None, _table("COL", "How much each row counts.")] = None,
     offset: Annotated[
         str | None, _table("COL", "A known part of the prediction; for counts, the log of the exposure.")

@@ -147,9 +147,15 @@ def make_dataset(
         )
     groups, queries = _per_row(groups, "groups", n_rows), _per_row(queries, "The query", n_rows)
     groups, queries = queries if groups is None else groups, groups if queries is None else queries
-    if queries is not groups and len(pd.MultiIndex.from_arrays([queries, groups]).unique()) > len(pd.unique(queries)):
-        raise InputError("Some query has rows in two of the groups. Give the queries once, or groups of whole queries.")
-    target = NoTarget(np.zeros(n_rows)) if y is None and not needs_target else _target_of(y, task, n_rows, queries)
+    if queries is not groups and len(pd.MultiIndex.from_arrays([queries, groups]).unique()) > len(
+        pd.unique(queries)
+    ):
+        raise InputError(
+            "Some query has rows in two of the groups. Give the queries once, or groups of whole queries."
+        )
+    target = (
+        NoTarget(np.zeros(n_rows)) if y is None and not needs_target else _target_of(y, task, n_rows, queries)
+    )
     return Dataset(
         X,
         target if offset is None else target.offset_by(offset),

@@ -128,7 +128,9 @@ def _time_folds(count: int, data: Dataset, seed: int, nested: bool) -> list[Fold
     least = max(first + 1, _FEWEST_TIMES)
     if n_times < least:
         remedy = " Give a shorter gap." * bool(data.gap)
-        raise InputError(f"Forward-in-time folds need at least {least} distinct times; there are {n_times}.{remedy}")
+        raise InputError(
+            f"Forward-in-time folds need at least {least} distinct times; there are {n_times}.{remedy}"
+        )
     if n_times - first < count:
         count = n_times - first
         warnings.warn(f"There are only {n_times} distinct times, so {count} folds are used.", stacklevel=2)
@@ -144,7 +146,9 @@ def before_gap(data: Dataset, past: np.ndarray) -> np.ndarray:
         return past
     moments = np.unique(data.time[past])
     if len(moments) <= data.gap:
-        raise InputError(f"The gap of {data.gap} leaves no earlier rows. Give a shorter one, or hold out fewer rows.")
+        raise InputError(
+            f"The gap of {data.gap} leaves no earlier rows. Give a shorter one, or hold out fewer rows."
+        )
     return past & (data.time < moments[-data.gap])
 
 

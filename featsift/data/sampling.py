@@ -79,7 +79,9 @@ def whole_queries(queries: np.ndarray, rows: np.ndarray, size: int, seed: int) -
     """Up to `size` of `rows`, query by query in a random order. At least one query."""
     members = members_of(codes_of(queries[rows]))
     order = np.random.default_rng(seed).permutation(len(members))
-    return rows[members.take(order[: max(np.searchsorted(members.sizes[order].cumsum(), size, "right"), 1)]).items]
+    return rows[
+        members.take(order[: max(np.searchsorted(members.sizes[order].cumsum(), size, "right"), 1)]).items
+    ]
 
 
 def even_rows(strata: np.ndarray, rows: np.ndarray, size: int, seed: int) -> np.ndarray:

@@ -149,7 +149,12 @@ def _numeric_target(raw: RawTable, name: str, source: TableSource, literal: bool
     return _numbers(raw, name, source, f"--task {source.task}")
 
 
-_TARGET_READERS = {None: _any_target, "classes": _any_target, "regression": _numeric_target, "ranking": _numeric_target}
+_TARGET_READERS = {
+    None: _any_target,
+    "classes": _any_target,
+    "regression": _numeric_target,
+    "ranking": _numeric_target,
+}
 
 
 def event_column(names: Names, spec: str) -> tuple[str, str | None]:

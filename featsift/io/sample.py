@@ -55,7 +55,12 @@ class RowFilter:
             raise InputError("--holdout-from needs to know the rows' times. Add --time COL.")
         roles = names.several([source.target], "--target")
         roles += [event_column(names, source.event)[0]] if source.event else []
-        options = {"--group": source.group, "--weight": source.weight, "--offset": source.offset, "--time": source.time}
+        options = {
+            "--group": source.group,
+            "--weight": source.weight,
+            "--offset": source.offset,
+            "--time": source.time,
+        }
         roles += [names.one(spec, option) for option, spec in options.items() if spec]
         return cls(source, tuple(dict.fromkeys(roles)), start, later)
 
@@ -209,7 +214,9 @@ def _keys_of(batch: Batch, wanted: RowFilter, seed: int) -> np.ndarray:
     source = wanted.source
     if source.task != "ranking" or not source.group or not len(batch.positions):
         return _sort_keys(batch.positions, seed)
-    queries = _Strata(source, Names(wanted.roles, source.path).one(source.group, "--group"), True).labels(batch)
+    queries = _Strata(source, Names(wanted.roles, source.path).one(source.group, "--group"), True).labels(
+        batch
+    )
     return _sort_keys(pd.util.hash_array(np.asarray(queries, dtype=object)), seed)
 
 

@@ -200,7 +200,9 @@ def load_offset(source: TableSource, reader: Reader = read) -> np.ndarray:
     name = names.one(source.offset, "the run's --offset")
     values = offset_values(raw, name, _as_named(source, names)).to_numpy(np.float64)
     if len(missing := np.flatnonzero(np.isnan(values))):
-        raise InputError(f"The offset {name!r} is missing at {raw.places(name, missing)}. Fill it, or drop those rows.")
+        raise InputError(
+            f"The offset {name!r} is missing at {raw.places(name, missing)}. Fill it, or drop those rows."
+        )
     return values
 
 

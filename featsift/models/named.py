@@ -72,7 +72,9 @@ def tell_cleaning(cleaner: Any, cleaning: Cleaning) -> None:
         cleaner.kw_args = {"cleaning": tuple(cleaning)}
 
 
-def _named(classifier: Maker, regressor: Maker | None = None, prepare: Maker = Prepare, ranker: Maker | None = None) -> Named:
+def _named(
+    classifier: Maker, regressor: Maker | None = None, prepare: Maker = Prepare, ranker: Maker | None = None
+) -> Named:
     """A model for one task only has no second maker. Without a ranker, the regressor predicts the grades."""
     other = regressor or classifier
     makers = {"classes": classifier, "ranking": ranker or other}

@@ -2,8 +2,8 @@
 
 import re
 import warnings
-from io import StringIO
 from functools import partial
+from io import StringIO
 from typing import Any
 
 import numpy as np
@@ -238,7 +238,9 @@ def _against_reference(axes: Axes, curves: list[Curve], **labels: Any) -> None:
 
 def _expected(axes: Axes, curves: list[Curve]) -> None:
     seen = curves[0].but(label="Observed")
-    _against_reference(axes, [seen, seen.but(label="Perfect", y=seen.x)], xlabel="Expected", ylabel="Observed")
+    _against_reference(
+        axes, [seen, seen.but(label="Perfect", y=seen.x)], xlabel="Expected", ylabel="Observed"
+    )
 
 
 _DRAWINGS: dict[str, Any] = {
@@ -247,7 +249,9 @@ _DRAWINGS: dict[str, Any] = {
     "observed": _observed,
     "kaplan_meier": _kaplan_meier,
     "expected": _expected,
-    "coverage": partial(_against_reference, xlabel="Predicted quantile", ylabel="Share at or below it", ylim=(0, 1.02)),
+    "coverage": partial(
+        _against_reference, xlabel="Predicted quantile", ylabel="Share at or below it", ylim=(0, 1.02)
+    ),
     "ndcg": partial(_against_reference, xlabel="K", ylabel="NDCG at K"),
 }
 

@@ -68,7 +68,11 @@ TASKS = {
 
 def scoring_label(scoring: str) -> str:
     name, _, parameter = scoring.partition("@")
-    return _SCORINGS[name].format(parameter) if name in _SCORINGS else name.removeprefix("neg_").replace("_", " ")
+    return (
+        _SCORINGS[name].format(parameter)
+        if name in _SCORINGS
+        else name.removeprefix("neg_").replace("_", " ")
+    )
 
 
 def is_loss(scoring: str) -> bool:
@@ -157,7 +161,9 @@ def outcome_phrase(result: Result) -> str:
 def adjusted_for(result: Result) -> str:
     """What the tests against chance took as given; empty if nothing."""
     return " and ".join(
-        ["the included features"] * bool(result.included) + ["the rows' totals"] * result.counts + ["the offset"] * bool(result.design and result.design.offset)
+        ["the included features"] * bool(result.included)
+        + ["the rows' totals"] * result.counts
+        + ["the offset"] * bool(result.design and result.design.offset)
     )
 
 

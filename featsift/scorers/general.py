@@ -120,7 +120,9 @@ class GeneralScorer:
         self._scorer = scorer_for(validation.estimator, validation.scoring, data)
         self._weighs = weighs(validation, data)
         has_more = data.params or data.target.queries is not None
-        self._keywords = scorer_keywords(self._scorer, validation.estimator, validation.scoring) if has_more else {}
+        self._keywords = (
+            scorer_keywords(self._scorer, validation.estimator, validation.scoring) if has_more else {}
+        )
 
     def score(self, subsets: Subsets) -> FoldScores:
         estimator, folds, effort = self._validation.estimator, self._validation.folds, subsets.effort
@@ -174,7 +176,10 @@ class GeneralScorer:
         """Of every fold's predictions at once, also in a race: a few folds may not hold the metric either."""
         folds = self._validation.folds
         target = self._data.target
-        outputs = [target.outputs(target.predictor(fitter.fit(train), test), fitter.inputs(test)) for train, test in folds]
+        outputs = [
+            target.outputs(target.predictor(fitter.fit(train), test), fitter.inputs(test))
+            for train, test in folds
+        ]
         rows = np.concatenate([test for _, test in folds])
         return self.metric_of(joined(outputs), rows)(np.arange(len(rows)))
 

@@ -18,7 +18,10 @@ def autoregression(residuals: np.ndarray, places: np.ndarray) -> np.ndarray:
     """The filter that leaves the innovations: by Levinson's recursion, and of the order that Akaike's criterion picks."""
     n_rows, most = len(places), min(int(2 * np.median(places) + 1) // _ROWS_A_LAG, _MOST_LAGS)
     covariances = np.array(
-        [np.sum(residuals[:, lag:] * residuals[:, : n_rows - lag] * (places[lag:] >= lag)) for lag in range(most + 1)]
+        [
+            np.sum(residuals[:, lag:] * residuals[:, : n_rows - lag] * (places[lag:] >= lag))
+            for lag in range(most + 1)
+        ]
     )
     best = taps = np.ones(1)
     variance, least = covariances[0], 0.0
@@ -33,10 +36,16 @@ def autoregression(residuals: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 def filtered(vectors: np.ndarray, taps: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Without the first rows of each series, whose past is unknown."""
-    return signal.lfilter(taps, 1, vectors)[:, places >= len(taps) - 1] if len(vectors) else vectors[:, places >= len(taps) - 1]
+    return (
+        signal.lfilter(taps, 1, vectors)[:, places >= len(taps) - 1]
+        if len(vectors)
+        else vectors[:, places >= len(taps) - 1]
+    )
 
 
-def prewhitening(columns: np.ndarray, covariates: np.ndarray, responses: np.ndarray, places: np.ndarray) -> np.ndarray:
+def prewhitening(
+    columns: np.ndarray, covariates: np.ndarray, responses: np.ndarray, places: np.ndarray
+) -> np.ndarray:
     """The filter for the target's noise, which shows only beside the clearest columns (Cochrane and Orcutt)."""
     given = np.vstack([np.ones(len(places)), covariates])
     taps = autoregression(without(responses, orthonormal(given)), places)

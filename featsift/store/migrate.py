@@ -138,7 +138,9 @@ def corrected(earlier: dict[str, Any], now: dict[str, Any]) -> set[str]:
     is_panel = bool(data.get("groups") and data.get("time"))
     # Format 1 did not shuffle a sorted table.
     parts = {"cv"} if now["method"].get("copies") or (began == 1 and (request or is_panel)) else set()
-    if now["method"].get("objective"):  # neither the metric nor the task followed it, and the keywords were the model's
+    if now["method"].get(
+        "objective"
+    ):  # neither the metric nor the task followed it, and the keywords were the model's
         parts |= {"scoring", "task", "offset"} | ({"groups"} if now["data"]["task"] == "ranking" else set())
     if _is_typed_otherwise(earlier, now):
         parts |= {"column names", "features"}

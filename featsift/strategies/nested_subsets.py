@@ -34,7 +34,9 @@ class NestedSubsets(Strategy):
             problem.space.units_of(self.ranking, "ranking")
             return
         method = RANKERS.create(self.ranker)
-        data.target.singles()[0].require(method.tasks, f"The ranker {self.ranker}", f"ranker={data.target.quick_filter!r}")
+        data.target.singles()[0].require(
+            method.tasks, f"The ranker {self.ranker}", f"ranker={data.target.quick_filter!r}"
+        )
         method.check(_tables(data, problem.space)[0])
 
     def expected_evals(self, problem: Problem) -> int:

@@ -68,7 +68,10 @@ class Replay:
             pieces = open_pieces(self.source, [*self.keep, *texts], streamer)
             names = pieces.names
             kept = names.several(self.keep, "--keep")
-            columns = [*kept, *(names.one(name, "which the run uses") for name in [*self.columns, *self._offset])]
+            columns = [
+                *kept,
+                *(names.one(name, "which the run uses") for name in [*self.columns, *self._offset]),
+            ]
             types = {name: pieces.fields[name].type for name in kept}
             return write_batches(pieces.map(self.frame, list(dict.fromkeys(columns))), out, inputs, types)
 

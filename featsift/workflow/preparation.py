@@ -68,7 +68,11 @@ def sampled(data: Dataset, validation: CrossValidation, max_rows: int) -> Sample
     """The sample keeps the table's folds, so that groups, time and a user's splits hold."""
     takes_weights = takes_weighted_sample(validation.estimator)
     # Without weights, nothing could restore the share of a rare class that the sample had favoured.
-    drawn = data if takes_weights or data.target.queries is not None else replace(data, target=NoTarget(np.zeros(data.n_rows)))
+    drawn = (
+        data
+        if takes_weights or data.target.queries is not None
+        else replace(data, target=NoTarget(np.zeros(data.n_rows)))
+    )
     first, weights = weighted_rows(drawn, np.arange(data.n_rows), max_rows, validation.seed)
     rows = first if takes_weights else topped_up(data, first, validation.folds, validation.seed)
     folds = folds_among(validation.folds, rows)

@@ -56,7 +56,9 @@ class StreamedRows:
         both = with_other_rows(nothing, np.empty((len(y), 0)), target, per_row.get("weights"), groups)
         times = np.concatenate([table.data.time, per_row["time"]]) if wanted.start else None
         train = both.fold[0]
-        train = train[before_gap(table.data, np.ones(table.data.n_rows, bool))[train]] if wanted.start else train
+        train = (
+            train[before_gap(table.data, np.ones(table.data.n_rows, bool))[train]] if wanted.start else train
+        )
         searched = table.data if len(train) == table.data.n_rows else table.data.rows(train)
         return both._replace(
             searched=searched,
@@ -83,7 +85,9 @@ class StreamedHoldout(Holdout):
         def test() -> Tested:
             outputs, rows = joined(list(self._outputs(model, deadline))), split.fold[1]
             if (target := self._data.target).offset is not None:
-                outputs = target.outputs(target.predictor(Recorded(outputs, target), rows), np.arange(len(rows)))
+                outputs = target.outputs(
+                    target.predictor(Recorded(outputs, target), rows), np.arange(len(rows))
+                )
             metric = GeneralScorer(self._data, run.validation).metric_of(outputs, rows)
             return scored(metric, outputs, self._data, rows, needs)
 

@@ -20,11 +20,11 @@ from featsift.models import MODELS, ONLY_TASK, explaining_libraries, named_model
 from featsift.models.adapters import routing
 from featsift.models.adapters.estimators import (
     BOOSTERS,
-    is_a,
     final_step,
     fits_with_weights,
     fresh_copy,
     inner_models,
+    is_a,
     needs_finite_numbers,
     seeded,
     single_threaded,
@@ -105,8 +105,12 @@ def make_model(estimator: Any, data: Dataset, settings: dict[str, Any] | None = 
     """`estimator` is the user's own, or a name other than "auto"."""
     model = named_model(estimator, data.target) if is_named(estimator) else estimator
     if task := stated_task(estimator, None):
-        tasks: tuple[Task, ...] = (task, "ranking") if task == "regression" else (task,)  # by predicting the grades
-        data.target.require_model(tasks if data.target.queries is not None else tasks[:1], model_name(estimator))
+        tasks: tuple[Task, ...] = (
+            (task, "ranking") if task == "regression" else (task,)
+        )  # by predicting the grades
+        data.target.require_model(
+            tasks if data.target.queries is not None else tasks[:1], model_name(estimator)
+        )
     elif is_named(estimator):
         data.target.require_model(("classes", "regression", "ranking"), estimator)
     if settings:
@@ -126,7 +130,9 @@ def make_validation(
         if hasattr(last, "n_neighbors"):
             last.n_neighbors = min(last.n_neighbors, *(len(train) for train, _ in folds))
     if scoring is None and _has_usual_score(model):
-        scoring = data.target.stated_scoring or (None if data.target.offset is None else data.target.estimator_scoring)
+        scoring = data.target.stated_scoring or (
+            None if data.target.offset is None else data.target.estimator_scoring
+        )
     scoring = data.target.default_scoring if scoring == NDCG else scoring
     if data.target.offset is not None and is_classifier(model) and not offset_keyword(model):
         raise InputError(
@@ -230,7 +236,11 @@ def _check_scoring(model: Any, scoring: Any, data: Dataset, folds: list[Fold]) -
         raise InputError(
             f"scoring is {scoring!r}, but a search needs one number. Give one name or one callable."
         )
-    if isinstance(scoring, str) and not metric_of(scoring) and scoring not in (names := [*get_scorer_names(), "concordance"]):
+    if (
+        isinstance(scoring, str)
+        and not metric_of(scoring)
+        and scoring not in (names := [*get_scorer_names(), "concordance"])
+    ):
         examples = [f"{NDCG}@10", f"{PINBALL}@0.9", f"{TWEEDIE}@1.5", f"{HUBER}@1"]
         raise InputError(f"Unknown scoring {scoring!r}. {suggestion(scoring, [*names, *examples])}")
     data.target.check_scoring(scoring, folds)

@@ -61,7 +61,9 @@ def test_a_survival_target_is_an_event_and_a_time_under_any_names(y, task):
     assert (data.task, len(data.classes), data.target.default_scoring) == ("survival", 0, "concordance")
     assert data.y.tolist() == [(True, 3.0), (False, 2.0), (True, 0.0)]
     assert data.target.strata.tolist() == [1, 0, 1]
-    assert data.target.followed_by(type(data.target)(survival_values([0], [7], ("a", "b")))).time.tolist() == [3, 2, 0, 7]
+    assert data.target.followed_by(
+        type(data.target)(survival_values([0], [7], ("a", "b")))
+    ).time.tolist() == [3, 2, 0, 7]
 
 
 @pytest.mark.parametrize(

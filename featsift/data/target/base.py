@@ -44,7 +44,9 @@ class Target:
     default_scoring: ClassVar[str]  # for named models and the command line
     estimator_scoring: ClassVar[str]  # what an estimator's own `score` computes
     estimator_type: ClassVar[str | None] = None  # as in scikit-learn's tags
-    stated_scoring: ClassVar[str | None] = None  # what the model's objective makes the default for any estimator
+    stated_scoring: ClassVar[str | None] = (
+        None  # what the model's objective makes the default for any estimator
+    )
     queries: ClassVar[np.ndarray | None] = None  # the rows of one are never parted
     link: ClassVar[str] = "identity"
     linear_model: ClassVar[str] = "ridge"  # the named model for a trend
@@ -58,7 +60,9 @@ class Target:
         return {one.name: getattr(self, one.name) for one in fields(self)}
 
     def rows(self, rows: np.ndarray) -> Self:
-        return replace(self, values=self.values[rows], offset=None if self.offset is None else self.offset[rows])
+        return replace(
+            self, values=self.values[rows], offset=None if self.offset is None else self.offset[rows]
+        )
 
     def followed_by(self, other: "Target") -> Self:
         """These rows, then others of the same kind."""
@@ -196,7 +200,9 @@ class Target:
         if scoring == "concordance":
             raise InputError(not_by_concordance(scoring, self.task))
         if isinstance(scoring, str) and scoring.startswith(NDCG):
-            raise InputError(f"The scoring {scoring} is for ranking, but the task is {self.task}. Use a ranker.")
+            raise InputError(
+                f"The scoring {scoring} is for ranking, but the task is {self.task}. Use a ranker."
+            )
 
     def why_pooled(self, metric: str, folds: list[Fold]) -> str | None:
         """Why some test fold has no value of this metric, so that only all folds together have one."""

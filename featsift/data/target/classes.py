@@ -117,12 +117,16 @@ class ClassTarget(_Labels):
     def less_offset(self, rows: np.ndarray, weights: np.ndarray | None) -> tuple[Any, np.ndarray | None]:
         """Only for the model without features, whose probabilities are the classes' shares of these weights."""
         shares = softmax(self._constants(rows, np.ones(len(rows)) if weights is None else weights))
-        return self.values[rows], shares[self.strata[rows]] / np.bincount(self.strata[rows])[self.strata[rows]]
+        return self.values[rows], shares[self.strata[rows]] / np.bincount(self.strata[rows])[
+            self.strata[rows]
+        ]
 
     @cached_property
     def _by_offset(self) -> np.ndarray:
         assert self.offset is not None
-        return softmax(by_class(self.offset) + self._constants(np.arange(len(self)), np.ones(len(self))), axis=1)
+        return softmax(
+            by_class(self.offset) + self._constants(np.arange(len(self)), np.ones(len(self))), axis=1
+        )
 
     def _beyond_offset(self, rows: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         known = 0 if self.offset is None else self._by_offset[rows]

@@ -11,7 +11,12 @@ ABSOLUTE, POISSON, GAMMA = "neg_mean_absolute_error", "neg_mean_poisson_deviance
 PINBALL, TWEEDIE, HUBER = "neg_mean_pinball_loss", "neg_mean_tweedie_deviance", "neg_mean_huber_loss"
 NDCG, USUAL_RANKS = "ndcg", 10
 
-_ALIASES = {ABSOLUTE: (PINBALL, 0.5), POISSON: (TWEEDIE, 1.0), GAMMA: (TWEEDIE, 2.0), NDCG: (NDCG, USUAL_RANKS)}
+_ALIASES = {
+    ABSOLUTE: (PINBALL, 0.5),
+    POISSON: (TWEEDIE, 1.0),
+    GAMMA: (TWEEDIE, 2.0),
+    NDCG: (NDCG, USUAL_RANKS),
+}
 _LEAST_MEAN = 1e-12
 
 
@@ -22,14 +27,21 @@ class Metric(NamedTuple):
     @property
     def is_valid(self) -> bool:
         value = self.parameter
-        valid = {PINBALL: 0 < value < 1, TWEEDIE: value >= 1, HUBER: value > 0, NDCG: value >= 1 and value % 1 == 0}
+        valid = {
+            PINBALL: 0 < value < 1,
+            TWEEDIE: value >= 1,
+            HUBER: value > 0,
+            NDCG: value >= 1 and value % 1 == 0,
+        }
         return valid.get(self.kind, False)
 
     def losses(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         errors, value = y - predicted, self.parameter
         if self.kind == TWEEDIE:
             return deviances(y, np.maximum(predicted, _LEAST_MEAN), value)
-        return huber(value, errors) if self.kind == HUBER else np.maximum(value * errors, (value - 1) * errors)
+        return (
+            huber(value, errors) if self.kind == HUBER else np.maximum(value * errors, (value - 1) * errors)
+        )
 
 
 def metric_of(scoring: Any) -> Metric | None:

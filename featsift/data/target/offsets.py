@@ -20,9 +20,13 @@ def checked_offset(offset: Any, n_rows: int, link: str = "identity") -> np.ndarr
         raise InputError("The offset must be numbers. Give one for each row.") from None
     values = np.full(n_rows, values) if values.ndim == 0 else values
     if len(values) != n_rows or values.ndim > 2:
-        raise InputError(f"The offset has shape {values.shape}, but X has {n_rows} rows. Give one value a row.")
+        raise InputError(
+            f"The offset has shape {values.shape}, but X has {n_rows} rows. Give one value a row."
+        )
     if not np.isfinite(values).all():
-        raise InputError("The offset has missing or infinite values, as for an exposure of 0. Drop those rows.")
+        raise InputError(
+            "The offset has missing or infinite values, as for an exposure of 0. Drop those rows."
+        )
     if link == "log" and np.abs(values).max(initial=0) > _LARGEST_EXPONENT:
         raise InputError(
             f"The offset reaches {np.abs(values).max():g}, but the model adds it to the logarithm of its prediction. "

@@ -83,8 +83,13 @@ class RankingTarget(Target):
 
     def check_scoring(self, scoring: Any, folds: list[Fold]) -> None:
         if isinstance(scoring, str) and not ranks_of(scoring):
-            raise InputError(f"The scoring {scoring} does not suit a ranking task. Use ndcg@10, or another K.")
-        if any(np.isin(self.codes[test], self.codes[train]).any() and len(train) < len(self) for train, test in folds):
+            raise InputError(
+                f"The scoring {scoring} does not suit a ranking task. Use ndcg@10, or another K."
+            )
+        if any(
+            np.isin(self.codes[test], self.codes[train]).any() and len(train) < len(self)
+            for train, test in folds
+        ):
             raise InputError("cv parts a query. Pass a number as cv, or a splitter such as GroupKFold.")
         if not all(self._counts[self.codes[test]].any() for _, test in folds):
             raise InputError(
@@ -144,5 +149,7 @@ def ranking_target(values: np.ndarray, queries: np.ndarray | None) -> RankingTar
         raise InputError("For ranking, the target is one column of grades: numbers from 0, for not relevant.")
     target = RankingTarget(values.astype(np.int64) if values.dtype == bool else values, queries=queries)
     if not target.varies:
-        raise InputError("No query has rows of different grades, so there is nothing to rank. Check the groups.")
+        raise InputError(
+            "No query has rows of different grades, so there is nothing to rank. Check the groups."
+        )
     return target

@@ -53,7 +53,13 @@ class RegressionTarget(Target):
     def _quantile(self) -> float | None:
         """Which the model predicts; for Huber's loss, nearly."""
         metric = self.objective.metric
-        return None if not metric or metric.kind == TWEEDIE else 0.5 if metric.kind == HUBER else metric.parameter
+        return (
+            None
+            if not metric or metric.kind == TWEEDIE
+            else 0.5
+            if metric.kind == HUBER
+            else metric.parameter
+        )
 
     def following(self, objective: Objective) -> Self:
         target = replace(self, objective=objective)
@@ -66,19 +72,25 @@ class RegressionTarget(Target):
 
     def offset_by(self, offset: Any) -> Self:
         if self.link == "logit":
-            raise InputError("A regressor of probabilities takes no offset. Use a classifier, or leave it out.")
+            raise InputError(
+                "A regressor of probabilities takes no offset. Use a classifier, or leave it out."
+            )
         return super().offset_by(offset)
 
     def featureless_model(self) -> Any:
         quantile = self._quantile
-        return DummyRegressor() if quantile is None else DummyRegressor(strategy="quantile", quantile=quantile)
+        return (
+            DummyRegressor() if quantile is None else DummyRegressor(strategy="quantile", quantile=quantile)
+        )
 
     def less_offset(self, rows: np.ndarray, weights: np.ndarray | None) -> tuple[Any, np.ndarray | None]:
         """With a log link: the rate, weighted by a power of the exposure."""
         if self._power is None or self.offset is None:
             return super().less_offset(rows, weights)
         exposures = np.exp(self.offset[rows])
-        return (self.values[rows].T / exposures).T, exposures ** (2 - self._power) * (1 if weights is None else weights)
+        return (self.values[rows].T / exposures).T, exposures ** (2 - self._power) * (
+            1 if weights is None else weights
+        )
 
     def singles(self) -> list[Target]:
         is_plain = self.offset is None and self._quantile is None
@@ -98,7 +110,9 @@ class RegressionTarget(Target):
         """Each target's mean absolute deviation, and the error up to which a quantile's loss counts as squared."""
         errors, metric = self.table - self._by_offset, self.objective.metric
         spreads = np.maximum(np.abs(errors - np.median(errors, axis=0)).mean(axis=0), 1e-30)
-        return spreads, np.maximum(_SMOOTHING * spreads, metric.parameter if metric and metric.kind == HUBER else 0)
+        return spreads, np.maximum(
+            _SMOOTHING * spreads, metric.parameter if metric and metric.kind == HUBER else 0
+        )
 
     def _residuals(self, rows: np.ndarray, expected: np.ndarray) -> np.ndarray:
         """The negative gradients of the model's own loss."""

@@ -48,8 +48,16 @@ _VALUES_FOR_ONE_THREAD = {"goss", "mape", "mean_absolute_percentage_error"}
 _REFUSED_IN_NAMES = {"lightgbm": re.compile(r'[",:\[\]{}\s]|^$'), "xgboost": re.compile(r"[\[\]<]")}
 # For a keyword of `fit` with a value a row, the one that takes the held-back rows' values.
 _FOR_HELD_ROWS = {
-    "lightgbm": {"sample_weight": "eval_sample_weight", "init_score": "eval_init_score", "group": "eval_group"},
-    "xgboost": {"sample_weight": "sample_weight_eval_set", "base_margin": "base_margin_eval_set", "qid": "eval_qid"},
+    "lightgbm": {
+        "sample_weight": "eval_sample_weight",
+        "init_score": "eval_init_score",
+        "group": "eval_group",
+    },
+    "xgboost": {
+        "sample_weight": "sample_weight_eval_set",
+        "base_margin": "base_margin_eval_set",
+        "qid": "eval_qid",
+    },
     "catboost": {"sample_weight": "weight", **{key: key for key in ("baseline", "group_id", "group_weight")}},
 }
 _PARTS = 5  # of a training fold, one of which is held back for early stopping
@@ -200,7 +208,9 @@ def fit_booster(model: Any, train: Rows, held: Rows | None, seen: Seen | None) -
     fitted = FittedBooster(library, train.X, labels, texts)
     if library == "lightgbm":
         changes |= _for_lightgbm(settings, params, fitted.categories, labels) | _lightgbm_threads(settings)
-    elif library == "xgboost" and "base_margin" in params:  # or it would add its own intercept only when it predicts
+    elif (
+        library == "xgboost" and "base_margin" in params
+    ):  # or it would add its own intercept only when it predicts
         changes["base_score"] = _neutral_score(model)
     elif library == "catboost":
         listed = [*(settings.get("cat_features") or ()), *(params.pop("cat_features", None) or ())]

@@ -14,7 +14,6 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import has_fit_parameter
 
-from featsift.data.matrix import take_rows
 from featsift.errors import InputError
 from featsift.models.adapters import routing
 from featsift.models.adapters.boosters import Rows, fit_booster, has_rows, stopping_split, stops_early

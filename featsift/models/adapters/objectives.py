@@ -34,14 +34,20 @@ def _by(kind: str, key: str, default: float) -> Rule:
     def objective(settings: Settings) -> Objective:
         values = np.ravel(default if settings.get(key) is None else settings[key]).astype(float)
         scoring = scoring_of(kind, values[0])
-        return Objective(scoring if len(values) == 1 and metric_of(scoring) else None, "log" if kind == TWEEDIE else "identity")
+        return Objective(
+            scoring if len(values) == 1 and metric_of(scoring) else None,
+            "log" if kind == TWEEDIE else "identity",
+        )
 
     return objective
 
 
 def _tweedie_regressor(settings: Settings) -> Objective:
     is_log = settings["link"] == "log" or (settings["link"] == "auto" and settings["power"] > 0)
-    return Objective(scoring_of(TWEEDIE, settings["power"]) if settings["power"] >= 1 else None, "log" if is_log else "identity")
+    return Objective(
+        scoring_of(TWEEDIE, settings["power"]) if settings["power"] >= 1 else None,
+        "log" if is_log else "identity",
+    )
 
 
 # By library or class: the settings that may name the objective, and each objective's spellings.
@@ -97,10 +103,16 @@ _TABLE: dict[str, tuple[str, dict[str, Rule]]] = {
         },
     ),
     # This one and HuberRegressor learn Huber's threshold from each fit's errors, so subsets could not be compared by it.
-    "GradientBoostingRegressor": ("loss", {"absolute_error huber": _ABSOLUTE, "quantile": _by(PINBALL, "alpha", 0.9)}),
+    "GradientBoostingRegressor": (
+        "loss",
+        {"absolute_error huber": _ABSOLUTE, "quantile": _by(PINBALL, "alpha", 0.9)},
+    ),
     "HuberRegressor": ("", {"": _ABSOLUTE}),
     "SGDRegressor": ("loss", {"huber": _by(HUBER, "epsilon", 0.1)}),
-    "ForestRegressor DecisionTreeRegressor": ("criterion", {"absolute_error": _ABSOLUTE, "poisson": _POISSON}),
+    "ForestRegressor DecisionTreeRegressor": (
+        "criterion",
+        {"absolute_error": _ABSOLUTE, "poisson": _POISSON},
+    ),
     "QuantileRegressor": ("", {"": _by(PINBALL, "quantile", 0.5)}),
     "PoissonRegressor": ("", {"": _POISSON}),
     "GammaRegressor": ("", {"": _GAMMA}),

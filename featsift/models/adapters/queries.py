@@ -24,7 +24,11 @@ def from_sizes(sizes: Any, n_rows: int) -> np.ndarray:
 
 def contiguous_order(queries: np.ndarray) -> np.ndarray | None:
     """The rows with each query's together. None if they are so already."""
-    return None if (np.diff(pd.factorize(queries)[0]) >= 0).all() else np.argsort(codes_of(queries), kind="stable")
+    return (
+        None
+        if (np.diff(pd.factorize(queries)[0]) >= 0).all()
+        else np.argsort(codes_of(queries), kind="stable")
+    )
 
 
 def query_keywords(library: str, params: dict[str, Any]) -> dict[str, Any]:
@@ -36,5 +40,7 @@ def query_keywords(library: str, params: dict[str, Any]) -> dict[str, Any]:
         return params | {"group": sizes}
     if (weights := params.pop("sample_weight", None)) is not None:
         means = np.bincount(codes, weights) / sizes
-        params = ({"sample_weight": means} if library == "xgboost" else {"group_weight": means[codes]}) | params
+        params = (
+            {"sample_weight": means} if library == "xgboost" else {"group_weight": means[codes]}
+        ) | params
     return params | {"qid" if library == "xgboost" else "group_id": codes}

@@ -141,5 +141,11 @@ class _Clusters(Item):
         q[alone] = q_values_of(errors)
         is_full = drawn.shape[1] < len(table.columns) and (drawn >= 0).all(axis=1).mean() > 0.5
         regression, steady = _regression(context, self.seed), is_steady(clusters, len(self.drawn), self.fdr)
-        flags = [steady, is_full, (regression.low < regression.high).any(), table.blocks is not None, table.is_series]
+        flags = [
+            steady,
+            is_full,
+            (regression.low < regression.high).any(),
+            table.blocks is not None,
+            table.is_series,
+        ]
         return ranking, q[heads], heads, np.array(flags)

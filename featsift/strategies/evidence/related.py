@@ -47,7 +47,11 @@ class AllRelevant(AgainstChance):
             yield unfinished(ranking, problem, rows)
             ((ranking, q, _),) = yield Compute([_Tests(problem.seed, True)])
         size = int(np.count_nonzero(q <= self.fdr))
-        tests = {"method": "any shape" if self.interactions else "moderated", "blocks": bool(blocks), "series": bool(series)}
+        tests = {
+            "method": "any shape" if self.interactions else "moderated",
+            "blocks": bool(blocks),
+            "series": bool(series),
+        }
         verdict = Verdict(
             ranking, size_rule="fdr", q_values=q, clusters=ranking[:size, None], tests=tests, rows=rows
         )

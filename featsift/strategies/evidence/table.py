@@ -65,7 +65,9 @@ def _series_of(data: Dataset) -> np.ndarray | None:
         return None
     if data.groups is None:
         return np.zeros(data.n_rows, dtype=np.int64)
-    _, firsts, groups, sizes = np.unique(data.groups, return_index=True, return_inverse=True, return_counts=True)
+    _, firsts, groups, sizes = np.unique(
+        data.groups, return_index=True, return_inverse=True, return_counts=True
+    )
     moves = (data.y != data.y[firsts][groups]).any() and (data.time != data.time[firsts][groups]).any()
     return groups if moves and np.median(sizes) >= _SHORTEST_SERIES else None
 
@@ -76,7 +78,8 @@ def _prewhitened(table: StandardisedTable, places: np.ndarray) -> StandardisedTa
     if len(taps) == 1:
         return replace(table, is_series=True)
     columns, covariates, responses = (
-        standardised(filtered(one, taps, places)) for one in (table.columns, table.covariates, table.responses)
+        standardised(filtered(one, taps, places))
+        for one in (table.columns, table.covariates, table.responses)
     )
     data = table.data.rows(np.flatnonzero(places >= len(taps) - 1))
     data = replace(data, target=RegressionTarget(responses.T.squeeze()))

@@ -103,7 +103,9 @@ class FitPrefixes(WorkItem):
                 # Without columns there is no point on the curve, so only the choice may need the metric.
                 own = [fit.score(part) if len(columns) or not by_row else 0.0 for part in parts]
                 if is_judged:
-                    judged[:, place] = data.target.judged(data.target.predictor(fit.model, rows), fit.X, rows, weights, scoring)
+                    judged[:, place] = data.target.judged(
+                        data.target.predictor(fit.model, rows), fit.X, rows, weights, scoring
+                    )
             except Exception as failure:  # the user's model may raise anything
                 raise_if_shortage(failure)
                 error = one_line(failure) if len(columns) else error
@@ -126,7 +128,9 @@ def how_judged(validation: CrossValidation, data: Dataset) -> tuple[bool, bool]:
     """Whether the model predicts the target, and whether row losses stand for its metric."""
     model, target = validation.estimator, data.target
     predicts = (
-        is_classifier(model) or is_regressor(model) or bool((target.n_events or target.queries is not None) and hasattr(model, "predict"))
+        is_classifier(model)
+        or is_regressor(model)
+        or bool((target.n_events or target.queries is not None) and hasattr(model, "predict"))
     )
     return predicts, predicts and is_known_metric(validation) and target.is_judged_by_row(validation.scoring)
 

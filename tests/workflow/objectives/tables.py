@@ -38,7 +38,11 @@ def queries(n_rows=600, seed=0):
     X, rng = frame(n_rows, seed)
     query = rng.permutation(n_rows) % (n_rows // 12) * 7
     X[["a", "b"]] = X.groupby(query)[["a", "b"]].transform("first")
-    return X, np.digitize(1.5 * (X.a + X.b) + X.d + X.e + 0.2 * rng.normal(size=n_rows), [-2, -0.7, 0.7, 2]), query
+    return (
+        X,
+        np.digitize(1.5 * (X.a + X.b) + X.d + X.e + 0.2 * rng.normal(size=n_rows), [-2, -0.7, 0.7, 2]),
+        query,
+    )
 
 
 def claims(n_rows=800, seed=0):

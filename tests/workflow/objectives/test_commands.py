@@ -31,7 +31,9 @@ def write_claims(name, seed=0):
 def test_a_named_booster_ranks_an_svmlight_file(library):
     X, y, query = queries()
     dump_svmlight_file(X, y, "t.svm", query_id=query, zero_based=False)
-    words = f"--task ranking --group qid --model {library} --set model.n_estimators=15 --scoring ndcg@3 --cv 2"
+    words = (
+        f"--task ranking --group qid --model {library} --set model.n_estimators=15 --scoring ndcg@3 --cv 2"
+    )
     found = featsift(f"select t.svm {words} --n-features 2 --json")
     assert (sorted(found["selected"]), found["task"], found["scoring"]) == (["x4", "x5"], "ranking", "ndcg@3")
 
@@ -40,7 +42,9 @@ def test_the_report_of_a_ranking_has_ndcg_by_rank():
     for seed, name in enumerate(["t.csv", "new.csv"]):
         X, y, query = queries(seed=seed)
         X.assign(grade=y, query=query + seed).to_csv(name, index=False)
-    featsift("select t.csv --target grade --task ranking --group query --holdout new.csv --max-rows 450 --out run")
+    featsift(
+        "select t.csv --target grade --task ranking --group query --holdout new.csv --max-rows 450 --out run"
+    )
     page = Path("run/report.html").read_text()
     assert "NDCG by rank" in page
     assert "NDCG@10" in page
@@ -50,15 +54,23 @@ def test_the_report_of_a_ranking_has_ndcg_by_rank():
 def test_case_84_counts_are_a_regression_for_poissons_objective():
     write_claims("t.parquet")
     found = featsift(f"select t.parquet {POISSON} --exclude log_years --json")
-    assert (found["task"], found["scoring"], found["selected"]) == ("regression", "neg_mean_poisson_deviance", ["a"])
+    assert (found["task"], found["scoring"], found["selected"]) == (
+        "regression",
+        "neg_mean_poisson_deviance",
+        ["a"],
+    )
 
 
 def test_an_offset_reaches_the_holdout_the_report_and_predict():
     _, new = write_claims("t.parquet"), write_claims("new.parquet", 1)
-    found = featsift(f"select t.parquet {POISSON} --offset log_years --holdout new.parquet --refit --out run --json")
+    found = featsift(
+        f"select t.parquet {POISSON} --offset log_years --holdout new.parquet --refit --out run --json"
+    )
     featsift("predict run new.parquet --out scores.csv")
     assert found["selected"] == ["d"]
-    assert -found["held_out_score"] == pytest.approx(mean_poisson_deviance(new.n, pd.read_csv("scores.csv").prediction))
+    assert -found["held_out_score"] == pytest.approx(
+        mean_poisson_deviance(new.n, pd.read_csv("scores.csv").prediction)
+    )
     page = Path("run/report.html").read_text()
     assert "Observed against expected" in page
     assert "included an offset" in page
@@ -66,6 +78,8 @@ def test_an_offset_reaches_the_holdout_the_report_and_predict():
 
 def test_a_gap_lies_before_the_held_out_rows_and_each_fold():
     write_claims("t.parquet")
-    found = featsift("select t.parquet --target d --model ridge --time day --gap 10 --holdout-from 150 --out run --json")
+    found = featsift(
+        "select t.parquet --target d --model ridge --time day --gap 10 --holdout-from 150 --out run --json"
+    )
     assert found["rows"] == 4 * 140
     assert "a gap of 10 times" in Path("run/report.html").read_text()

@@ -68,7 +68,10 @@ def hubers(delta):
 def test_fold_scores_are_those_of_a_loop_with_the_objectives_loss(model, loss):
     y = COUNTS + 1
     found = fold_scores(model, SOME, y, CV)
-    expected = [-loss(y[test], model.fit(SOME.iloc[train], y[train]).predict(SOME.iloc[test])) for train, test in CV.split(X)]
+    expected = [
+        -loss(y[test], model.fit(SOME.iloc[train], y[train]).predict(SOME.iloc[test]))
+        for train, test in CV.split(X)
+    ]
     assert found == pytest.approx(expected, rel=1e-5)
 
 
@@ -78,7 +81,10 @@ def test_a_metric_of_the_users_wins_and_other_objectives_state_none():
             return 7.0
 
     assert fold_scores(Own(), SOME, COUNTS, 2) == [7, 7]
-    assert search(linear_model.PoissonRegressor(), "forward", scoring="r2").fit(SOME, COUNTS)._result().scoring == "r2"
+    assert (
+        search(linear_model.PoissonRegressor(), "forward", scoring="r2").fit(SOME, COUNTS)._result().scoring
+        == "r2"
+    )
     several = booster("xgboost", objective="reg:quantileerror", quantile_alpha=[0.1, 0.9])
     assert objective_of(several).scoring is objective_of(booster("lightgbm", objective=max)) is None
 
@@ -99,14 +105,23 @@ def test_an_offset_is_in_the_fit_the_scores_and_the_final_model(library, kind):
         "three classes": (COUNTS.clip(max=2), np.outer(OFFSET, [-1, 0, 1]), partial(softmax, axis=1)),
     }[kind]
     is_counts = kind == "counts"
-    make = partial(booster, library, objective=POISSON[library]) if is_counts else partial(booster, library, "classifier")
+    make = (
+        partial(booster, library, objective=POISSON[library])
+        if is_counts
+        else partial(booster, library, "classifier")
+    )
 
     def predicted(train, test):
         model = make().fit(SOME.iloc[train], y[train], **{OFFSET_KEYWORDS[library]: offset[train]})
         return inverse(margins(library, model, SOME.iloc[test], offset[test]))
 
     loss, rows = metrics.mean_poisson_deviance if is_counts else metrics.log_loss, np.arange(len(y))
-    options = {"include": ["c", "d"], "cv": CV, "refit": True, "scoring": None if is_counts else "neg_log_loss"}
+    options = {
+        "include": ["c", "d"],
+        "cv": CV,
+        "refit": True,
+        "scoring": None if is_counts else "neg_log_loss",
+    }
     fitted = search(make(), "forward", **options).fit(SOME, y, offset=offset)
     expected = [-loss(y[test], predicted(train, test)) for train, test in CV.split(X)]
     assert fitted.front_["fold_scores"].to_pylist()[-1] == pytest.approx(expected, rel=1e-5)
@@ -116,17 +131,27 @@ def test_an_offset_is_in_the_fit_the_scores_and_the_final_model(library, kind):
 
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_case_82_the_librarys_own_offset_is_part_of_the_prediction(library):
-    fitted = search(booster(library), n_features=1).fit(X, 1.5 * X.a + 0.5 * X.d, **{OFFSET_KEYWORDS[library]: 3 * X.a})
+    fitted = search(booster(library), n_features=1).fit(
+        X, 1.5 * X.a + 0.5 * X.d, **{OFFSET_KEYWORDS[library]: 3 * X.a}
+    )
     assert names(fitted) == {"a"}
     assert fitted.score_ > 0.7
 
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"fdr": 0.05}, {"strategy": "guided"}, {"strategy": "forward", "stages": Ranker("anova", k=1)}, {"strategy": "forward", "racing": True}],
+    [
+        {},
+        {"fdr": 0.05},
+        {"strategy": "guided"},
+        {"strategy": "forward", "stages": Ranker("anova", k=1)},
+        {"strategy": "forward", "racing": True},
+    ],
     ids=str,
 )
-@pytest.mark.parametrize("model", [linear_model.PoissonRegressor(alpha=0.01), booster("lightgbm", objective="poisson")])
+@pytest.mark.parametrize(
+    "model", [linear_model.PoissonRegressor(alpha=0.01), booster("lightgbm", objective="poisson")]
+)
 def test_the_exposure_is_no_finding_once_it_is_the_offset(model, options):
     assert names(search(model, **options).fit(X, COUNTS, offset=OFFSET)) == {"d"}
 
@@ -156,7 +181,12 @@ def test_the_baselines_have_the_offset_and_the_objective():
     assert held.featureless_score == pytest.approx(-metrics.mean_poisson_deviance(y, rate * np.exp(offset)))
     (bins,) = held.curves["expected"]
     assert np.average(bins.y, weights=bins.rows) == pytest.approx(y.mean(), rel=1e-4)
-    held = assess(search(Boosting(loss="quantile", quantile=0.9), "forward", n_features=1), SOME, X.d, holdout=(new[["c", "d"]], new.d))
+    held = assess(
+        search(Boosting(loss="quantile", quantile=0.9), "forward", n_features=1),
+        SOME,
+        X.d,
+        holdout=(new[["c", "d"]], new.d),
+    )
     assert held.featureless_score == pytest.approx(-pinball(0.9)(new.d, np.full(800, X.d.quantile(0.9))))
     covered, asked = held.curves["coverage"]
     share = np.mean(new.d <= held.predictions["prediction"].to_numpy())
@@ -166,21 +196,38 @@ def test_the_baselines_have_the_offset_and_the_objective():
 @pytest.mark.parametrize(
     ("model", "scoring"),
     [
-        (linear_model.QuantileRegressor(quantile=0.9, alpha=0), metrics.make_scorer(metrics.mean_pinball_loss, alpha=0.9, greater_is_better=False)),
+        (
+            linear_model.QuantileRegressor(quantile=0.9, alpha=0),
+            metrics.make_scorer(metrics.mean_pinball_loss, alpha=0.9, greater_is_better=False),
+        ),
         (booster("lightgbm", objective="quantile", alpha=0.9), None),
     ],
 )
 def test_case_83_a_column_that_sets_only_the_spread_is_found_for_a_quantile(model, scoring):
     table, rng = frame()
-    fitted = search(model, scoring=scoring, n_features=1).fit(table, np.exp(0.7 * table.h) * rng.normal(size=600))
+    fitted = search(model, scoring=scoring, n_features=1).fit(
+        table, np.exp(0.7 * table.h) * rng.normal(size=600)
+    )
     assert names(fitted) == {"h"}
     assert scoring or fitted._result().scoring == "neg_mean_pinball_loss@0.9"
 
 
-@pytest.mark.parametrize("scoring", ["neg_mean_poisson_deviance", "neg_mean_tweedie_deviance@1.4", "neg_mean_gamma_deviance", "neg_mean_pinball_loss@0.8", "neg_mean_huber_loss@1", "ndcg"])
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        "neg_mean_poisson_deviance",
+        "neg_mean_tweedie_deviance@1.4",
+        "neg_mean_gamma_deviance",
+        "neg_mean_pinball_loss@0.8",
+        "neg_mean_huber_loss@1",
+        "ndcg",
+    ],
+)
 def test_the_surrogates_gradients_are_those_of_its_loss(scoring):
     rng, y = np.random.default_rng(0), COUNTS[:64] + 1.0
-    target = make_target(y, "regression").following(Objective(scoring, "log" if "deviance" in scoring else "identity"))
+    target = make_target(y, "regression").following(
+        Objective(scoring, "log" if "deviance" in scoring else "identity")
+    )
     target = RankingTarget(y - 1, queries=np.arange(64) % 5) if scoring == "ndcg" else target
     loss, at = target.offset_by(OFFSET[:64]).margin_loss(), rng.normal(size=(1, 64)).astype(np.float32)
     residuals, curvatures, steps = np.empty_like(at), np.empty_like(at), 1e-4 * np.eye(64)
@@ -195,7 +242,12 @@ def test_the_surrogates_gradients_are_those_of_its_loss(scoring):
     [
         (linear_model.PoissonRegressor(), COUNTS - 1, {}, "needs a target from 0"),
         (linear_model.GammaRegressor(), COUNTS, {}, "needs a target above 0"),
-        (linear_model.PoissonRegressor(), COUNTS, {"offset": 365 * np.exp(OFFSET)}, "logarithm of the exposure"),
+        (
+            linear_model.PoissonRegressor(),
+            COUNTS,
+            {"offset": 365 * np.exp(OFFSET)},
+            "logarithm of the exposure",
+        ),
         ("ridge", X.d, {"offset": OFFSET[:5]}, "one value a row"),
         ("ridge", X.d, {"offset": OFFSET * np.nan}, "missing or infinite"),
         ("logistic", COUNTS > 0, {"offset": OFFSET}, "cannot take an offset"),
@@ -212,4 +264,8 @@ def test_bad_input(model, y, roles, message):
 def test_case_87_each_of_three_labels_has_its_column(model):
     table = np.random.default_rng(0).normal(size=(300, 20))
     selector = search(None, n_features=3) if model == "knn" else Ranker(model, k=3)
-    assert selector.fit(table, (table[:, [3, 8, 15]] > 0).astype(int)).get_support(indices=True).tolist() == [3, 8, 15]
+    assert selector.fit(table, (table[:, [3, 8, 15]] > 0).astype(int)).get_support(indices=True).tolist() == [
+        3,
+        8,
+        15,
+    ]

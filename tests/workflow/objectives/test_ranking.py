@@ -28,7 +28,11 @@ def own_keyword(library, query):
 @given(st.integers(0, 10_000), st.integers(1, 6))
 def test_ndcg_is_scikit_learns_also_with_ties(seed, ranks):
     rng = np.random.default_rng(seed)
-    y, scores, query = rng.integers(4, size=30) * (rng.random(30) < 0.6), rng.integers(5, size=30), rng.integers(9, size=30)
+    y, scores, query = (
+        rng.integers(4, size=30) * (rng.random(30) < 0.6),
+        rng.integers(5, size=30),
+        rng.integers(9, size=30),
+    )
     found = RankingTarget(y, queries=query).mean_ndcg(scores, ranks, None)
     assert found == pytest.approx(ndcg(y, scores, query, ranks))
 
@@ -38,9 +42,13 @@ def test_fold_scores_are_those_of_a_loop(library):
     some, expected = X[["a", "d"]], []
     for train, test in GroupKFold(3).split(X, Y, QUERY):
         train = train[np.argsort(QUERY[train], kind="stable")]
-        model = booster(library, "ranker").fit(some.iloc[train], Y[train], **own_keyword(library, QUERY[train]))
+        model = booster(library, "ranker").fit(
+            some.iloc[train], Y[train], **own_keyword(library, QUERY[train])
+        )
         expected.append(ndcg(Y[test], model.predict(some.iloc[test]), QUERY[test]))
-    assert fold_scores(booster(library, "ranker"), some, Y, GroupKFold(3), groups=QUERY) == pytest.approx(expected)
+    assert fold_scores(booster(library, "ranker"), some, Y, GroupKFold(3), groups=QUERY) == pytest.approx(
+        expected
+    )
 
 
 @pytest.mark.parametrize("library", LIBRARIES)
@@ -58,7 +66,9 @@ def test_weights_and_early_stopping_behind_a_pipeline(library):
     model = make_pipeline(StandardScaler(), booster(library, "ranker", **stopping))
     is_heavy = QUERY % 3 == 0
     y = np.digitize(np.where(is_heavy, X.c, X.d), [0, 1])
-    fitted = search(model, "forward", n_features=1, cv=2).fit(X[["c", "d"]], y, QUERY, np.where(is_heavy, 30.0, 1))
+    fitted = search(model, "forward", n_features=1, cv=2).fit(
+        X[["c", "d"]], y, QUERY, np.where(is_heavy, 30.0, 1)
+    )
     assert names(fitted) == {"c"}
 
 

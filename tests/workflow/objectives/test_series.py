@@ -25,7 +25,9 @@ def fitted(X, y, kind, **options):
 
 
 @pytest.mark.parametrize("kind", ["walks", "averages"])
-@pytest.mark.parametrize("options", [{}, {"fdr": 0.1}, {"all_relevant": True}, {"strategy": "evidence"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"fdr": 0.1}, {"all_relevant": True}, {"strategy": "evidence"}], ids=str
+)
 def test_case_86_smooth_noise_is_no_signal_but_a_cause_in_it_is_found(kind, options, monkeypatch):
     monkeypatch.setattr(needed, "_SWEEPS", (60,))
     assert sum(fitted(*smooth(seed, kind), kind, **options).signal_ for seed in range(8)) <= 2
@@ -36,7 +38,10 @@ def test_case_86_smooth_noise_is_no_signal_but_a_cause_in_it_is_found(kind, opti
 
 
 def test_each_long_group_is_a_series():
-    X, y = (np.concatenate(parts) for parts in zip(*(smooth(seed, "walks", 60, 40) for seed in range(8)), strict=True))
+    X, y = (
+        np.concatenate(parts)
+        for parts in zip(*(smooth(seed, "walks", 60, 40) for seed in range(8)), strict=True)
+    )
     roles = {"groups": np.arange(480) // 60, "time": np.arange(480) % 60}
     search = FeatureSearch("ridge", all_relevant=True, fdr=0.05, cv=2, n_jobs=1)
     assert search.fit(X, y + 0.4 * X[:, 3], **roles).clusters_ == [[3]]
@@ -57,7 +62,9 @@ def test_case_86_assess_keeps_the_order_and_the_gap_of_either_splitter(inner):
             return super().fit(X, y)
 
     X, forward = np.arange(400.0)[:, None], TimeSeriesSplit(3, gap=20)
-    search = FeatureSearch(Latest(), "forward", scoring=score, cv=forward if inner else 3, backend="threads", n_jobs=1)
+    search = FeatureSearch(
+        Latest(), "forward", scoring=score, cv=forward if inner else 3, backend="threads", n_jobs=1
+    )
     held = assess(search, X, np.sin(X[:, 0]), cv=3 if inner else forward)
     assert set(seen) == {21}
     assert held.design.gap == 20
@@ -75,4 +82,6 @@ def test_the_periodograms_give_the_variance_under_random_phases():
     X, y = smooth(0, "averages")
     X, y, rng = (X - X.mean(axis=0)).T, (y - y.mean())[None], np.random.default_rng(0)
     products = np.vstack([series.with_random_phases(y, rng) for _ in range(3000)]) @ X.T
-    assert series.periodograms(X) @ series.periodograms(y)[0] / 300 == pytest.approx(products.var(axis=0), rel=0.1)
+    assert series.periodograms(X) @ series.periodograms(y)[0] / 300 == pytest.approx(
+        products.var(axis=0), rel=0.1
+    )

@@ -53,7 +53,12 @@ def _to_explain(training: Training) -> Dataset:
     if data.n_rows > MOST_ROWS:
         data = data.rows(np.sort(even_sample(data, MOST_ROWS, training.context.seed)))
     outcomes, forced = data.target.contrasts().T, training.space.forced
-    if not len(forced) and data.target.quick_filter == "anova" and data.y.ndim == 1 and len(singles := data.single_targets()) == 1:
+    if (
+        not len(forced)
+        and data.target.quick_filter == "anova"
+        and data.y.ndim == 1
+        and len(singles := data.single_targets()) == 1
+    ):
         return singles[0]
     basis = orthonormal(design_of(data.encoding(), forced, data.n_rows)[0])
     return replace(data, target=RegressionTarget(without(outcomes, basis).T.squeeze()))
