@@ -117,7 +117,7 @@ def smooth(rng, kind, n_rows=600, width=30):
 
 
 def series(_):
-    """The cause is the series three steps before, which the table has as a column. It is half as strong as the noise."""
+    """The cause is a series three steps before, which is a column. It is half as strong as the noise."""
     for kind in ("random walks", "moving averages"):
         options = {"cv": TimeSeriesSplit(gap=WINDOW)} if kind == "moving averages" else {}
         asked = {"default": {}, "fdr": {"fdr": 0.1}, "all_relevant": {"all_relevant": True}}
@@ -139,10 +139,8 @@ def series(_):
                 found[-1] += [planted.signal_ and planted.get_support()[0], planted.get_support()[1:].sum()]
             signals, lists, hits, others = np.sum(found, axis=0)
             listed = f" and a list in {lists}" if more else ""
-            print(
-                f"{kind}, {label}: signal in {signals}{listed} of {RUNS}; the cause in {hits}, with {others / RUNS:.1f} others",
-                flush=True,
-            )
+            cause = f"the cause in {hits}, with {others / RUNS:.1f} others"
+            print(f"{kind}, {label}: signal in {signals}{listed} of {RUNS}; {cause}", flush=True)
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ class OuterFolds(NamedTuple):
         self, data: Dataset, inner_cv: Any, seed: int, shuffles: bool, bags: np.ndarray | None
     ) -> list[Split]:
         """`bags` numbers the rows that a stage will merge: they stay together, and keep one label."""
-        nested = is_count(inner_cv)
+        nested = is_count(inner_cv) or data.gap > 0
         self._check(data, nested or hasattr(inner_cv, "split"))
         cv = list(self.cv) if isinstance(self.cv, Iterable) and not isinstance(self.cv, str) else self.cv
         outer, splits = replace(data, groups=bags) if data.groups is None else data, []

@@ -137,7 +137,7 @@ def make_dataset(
     queries: Any = None,
     needs_target: bool = True,
 ) -> Dataset:
-    """Check what a user passed, and refuse what cannot be searched. For ranking, `queries` are by default the groups."""
+    """Check what a user passed, and refuse what cannot be searched. `queries` are by default the groups."""
     X = as_matrix(X)
     n_rows, n_features = X.shape
     if n_rows < 2 or n_features < 1:

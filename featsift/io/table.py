@@ -191,8 +191,8 @@ def load_groups(source: TableSource, name: str, reader: Reader = read) -> pd.Ser
 
 def load_offset(source: TableSource, reader: Reader = read) -> np.ndarray:
     """Of every row of a file to score."""
-    assert source.offset is not None
     source = replace(source, target_row=None).given(columns=())
+    assert source.offset is not None
     raw = reader(source, exact_names(source))
     if source.key and not Names(raw.names).alike(source.offset):
         join_labels(raw, read_labels(source, exact_names(source)), source)

@@ -21,7 +21,6 @@ from featsift.data.encoding import Cleaning, numbers_of
 from featsift.data.matrix import Matrix
 from featsift.data.prepare import Prepare
 from featsift.errors import InputError
-from featsift.models.adapters.estimators import BOOSTERS
 from featsift.models.cox import Cox
 from featsift.models.levels import OnCodes
 from featsift.models.pls import TunedPLS
@@ -91,7 +90,7 @@ def _lazy(name: str, stem: str, prepare: Maker, **settings: Any) -> Named:
             raise InputError(f"The model {name} needs a library: pip install 'featsift[{name}]'.") from None
         return getattr(module, stem + suffix)(**settings)
 
-    ranker = partial(make, "Ranker") if name in BOOSTERS else None
+    ranker = None if name.startswith("sklearn") else partial(make, "Ranker")
     return _named(partial(make, "Classifier"), partial(make, "Regressor"), prepare, ranker)
 
 

@@ -130,4 +130,4 @@ class CFS(RankMethod):
         order = np.lexsort((-savings.astype(np.float32), -additions))
         subset = subset or [int(order[0])]
         values = scores_from_order(subset, -np.argsort(order))
-        return Scores(values, np.isin(np.arange(data.n_features), subset))
+        return Scores(values, np.isin(np.arange(data.n_features), subset), is_order=True)

@@ -101,7 +101,7 @@ class GramSchmidt(RankMethod):
             ahead_of_probes &= bool(beats_one**n_probes >= 0.5)
             enough = len(order) >= (context.wanted or self.depth)
             if merits[best] == 0 or enough or not (ahead_of_probes or context.wanted):
-                return Scores(scores_from_order(order, merits), kept if n_probes else None)
+                return Scores(scores_from_order(order, merits), kept if n_probes else None, is_order=True)
             if regression.add_feature(best):
                 order.append(best)
                 kept[best] = ahead_of_probes

@@ -31,4 +31,4 @@ class MRMR(RankMethod):
                 quotients = relevance / redundancy  # the sum ranks as the mean does
                 quotients[order] = -1.0
             order.append(int(quotients.argmax()))
-        return Scores(scores_from_order(order, quotients))
+        return Scores(scores_from_order(order, quotients), is_order=True)

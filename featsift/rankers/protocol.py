@@ -34,6 +34,7 @@ class Scores:
     values: np.ndarray  # one a feature, finite, higher is better; ties go to the lower index
     # A mask of the method's own choice, if it makes one (non-zero weights): these must score highest.
     kept: np.ndarray | None = None
+    is_order: bool = False  # whether the values are only places
 
 
 class RankMethod(Settings):

@@ -24,7 +24,7 @@ from featsift.models.adapters.estimators import weight_keyword
 from featsift.native_threads import n_workers
 from featsift.rankers import RANKERS, sizes
 from featsift.rankers.blocks import workers
-from featsift.rankers.protocol import Context, RankMethod, Scores
+from featsift.rankers.protocol import Context, RankMethod, Scores, scores_from_order
 
 
 class Ranker(SelectorMixin, MethodSettings):
@@ -54,7 +54,7 @@ class Ranker(SelectorMixin, MethodSettings):
     Attributes
     ----------
     scores_ : ndarray of shape (n_features,)
-        Higher is better. With several targets, the mean over them.
+        Higher is better. With several targets, the mean over them, or the best place in an order.
     ranking_ : ndarray of shape (n_features,)
         1 is best; ties go to the earlier column.
     n_features_in_ : int
@@ -216,4 +216,11 @@ def _score(method: RankMethod, data: Dataset, context: Context) -> Scores:
     if data.weights is not None and not method.uses_weights:
         data = replace(data, weights=None)
     each = [method.score(single, context) for single in data.single_targets()]
-    return each[0] if len(each) == 1 else Scores(np.mean([scores.values for scores in each], axis=0))
+    if len(each) == 1:
+        return each[0]
+    values = np.array([scores.values for scores in each])
+    if not each[0].is_order:
+        return Scores(values.mean(axis=0))
+    # A place among the columns that a target does not need is luck, so the best place counts before the mean.
+    order = np.lexsort((-values.mean(axis=0), -values.max(axis=0)))
+    return Scores(scores_from_order(order.tolist(), values[0]) * values.any(axis=0))

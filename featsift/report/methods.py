@@ -33,6 +33,7 @@ _PROPOSERS = {
     "elastic net": "their entry into an elastic-net path on normal scores",
     "stepwise": "stepwise least squares",
     "trees": "a stepwise search on a small gradient-boosted surrogate, after a screen for interactions",
+    "prewhitened": "forward stepwise least squares on the prewhitened series",
     "neighbours": "elimination with kernel ridge regression, from a shortlist of several rankers",
 }
 

@@ -165,7 +165,7 @@ class NullModel:
         return np.square(products).sum(axis=1) / self.variances(self.spreads(columns), self.residuals)
 
     def spreads(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The squared length of what the basis leaves of each column, and that of its sums by group, or its periodogram."""
+        """The squared length of what the basis leaves of each column, and its sums by group or its periodogram."""
         along = columns @ self.basis.T
         lengths = dots(columns, columns) - dots(along, along)
         lengths[lengths < NEGLIGIBLE] = np.inf

@@ -15,7 +15,7 @@ def places_in(series: np.ndarray) -> np.ndarray:
 
 
 def autoregression(residuals: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """The filter that leaves the innovations: by Levinson's recursion, and of the order that Akaike's criterion picks."""
+    """The filter that leaves the innovations: by Levinson's recursion, of the order that Akaike's criterion picks."""
     n_rows, most = len(places), min(int(2 * np.median(places) + 1) // _ROWS_A_LAG, _MOST_LAGS)
     covariances = np.array(
         [

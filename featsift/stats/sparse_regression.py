@@ -18,7 +18,7 @@ _MATCHED = 0.5
 
 
 def regression_of(table: StandardisedTable, seed: int) -> Regression:
-    """Batches, groups and time shape the noise, which shows only once a pilot chain has taken out the likely columns."""
+    """Batches, groups and time shape the noise, which shows once a pilot chain has taken out the likely columns."""
     first = _regression(table, table.columns[:0])
     if table.blocks is None and not table.is_series and not (len(table.covariates) and _is_measured(table)):
         return first

@@ -1,6 +1,6 @@
 """The user's model, fitted on the answer with all rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ class FinalModel:
     def predictor(self, offset: Any, n_rows: int) -> Any:
         if (offset is None) != (self.link is None):
             raise InputError(
-                "The model was fitted with an offset, so it needs that of these rows. Give offset, or offset=0 for none."
+                "The model was fitted with an offset, so give offset for these rows too, or offset=0 for none."
                 if self.link
                 else "The model was fitted without an offset. Leave it out, or fit with one."
             )
@@ -102,7 +102,7 @@ def load_final_model(folder: Folder, features: list[str]) -> FinalModel | None:
 
 
 def _try_out(fields: dict[str, Any]) -> None:
-    model = FinalModel(**fields | {"link": None})
+    model = replace(FinalModel(**fields), link=None)
     predictions(model, pd.DataFrame({name: model.levels.get(name, [0.0])[:1] for name in model.features}))
 
 

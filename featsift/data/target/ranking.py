@@ -6,12 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import minimize_scalar
 
 from featsift.data.target.base import Fold, Judged, Outputs, Target
 from featsift.data.target.loss import LISTWISE, Loss
 from featsift.data.target.objective import NDCG, USUAL_RANKS, metric_of
 from featsift.data.target.regression import RegressionTarget
 from featsift.errors import InputError
+
+_PARTNERS = 16
 
 
 def ranks_of(scoring: Any) -> int | None:
@@ -33,7 +36,7 @@ def _discounted(gains: np.ndarray, scores: np.ndarray, codes: np.ndarray, ranks:
 class RankingTarget(Target):
     """A query counts if it has two rows and a relevant one. Its weight is the mean of its rows'."""
 
-    queries: np.ndarray = None  # type: ignore[assignment]
+    queries: np.ndarray = None  # type: ignore[assignment, misc]
 
     task = "ranking"
     default_scoring = estimator_scoring = stated_scoring = f"{NDCG}@{USUAL_RANKS}"
@@ -126,9 +129,32 @@ class RankingTarget(Target):
 
     def judged(self, model: Any, X: Any, rows: np.ndarray, weights: np.ndarray, scoring: Any) -> Judged:
         own, ranks = self.rows(rows), ranks_of(scoring) or USUAL_RANKS
-        found = own.ndcg(model.predict(X), ranks)
+        scores = np.asarray(model.predict(X), dtype=np.float64).ravel()
         without_features = own.ndcg(np.zeros(len(rows)) if own.offset is None else own.offset, ranks)
-        return Judged(weights * (1 - found), weights * (found - without_features))
+        agreement = own.ndcg(scores, ranks) - without_features
+        return Judged(own._pairwise_loss(scores, weights), weights * agreement)
+
+    def _pairwise_loss(self, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """RankNet's, at the scale that suits the scores best. NDCG jumps where two rows nearly tie, so noise could win.
+
+        Each row meets some others of its query, and a pair weighs the difference of its gains.
+        """
+        codes, sizes, rng = self.codes, self._sizes[self.codes], np.random.default_rng(0)
+        firsts = (self._sizes.cumsum() - self._sizes)[codes]
+        others = np.argsort(codes, kind="stable")[firsts + rng.integers(sizes, size=(_PARTNERS, len(codes)))]
+        apart, leads = self._gains - self._gains[others], scores - scores[others]
+
+        def in_query(values: np.ndarray) -> np.ndarray:
+            return values / np.maximum(np.bincount(codes, np.abs(values).sum(axis=0))[codes] / sizes, 1e-300)
+
+        shares, leads = weights * in_query(np.abs(apart)), _PARTNERS * in_query(leads) * np.sign(apart)
+
+        def by_row(scale: float) -> np.ndarray:
+            return (shares * np.logaddexp(0, -scale * leads)).sum(axis=0)
+
+        return by_row(
+            minimize_scalar(lambda scale: by_row(scale).sum(), bounds=(0, 10), options={"xatol": 0.01}).x
+        )
 
     def margin_loss(self, scoring: Any = None) -> Loss:
         """The cross-entropy between a query's shares of the gain and the softmax of its margins, as in ListNet."""

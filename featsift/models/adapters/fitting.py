@@ -47,7 +47,7 @@ class SubsetFitter:
         return take_rows(self._X, rows)
 
     def fit(self, rows: np.ndarray, weights: np.ndarray | None = None) -> Any:
-        """A fitted clone, which predicts the user's labels, but for an offset. `weights`, one for each of `rows`, replace the table's."""
+        """A fitted clone, which knows the user's labels, but no offset. `weights` of `rows` replace the table's."""
         checkpoint()
         data, model, X = self._data, fresh_copy(self._estimator), self.inputs(rows)
         y = data.target.y(rows)

@@ -102,7 +102,7 @@ _TABLE: dict[str, tuple[str, dict[str, Rule]]] = {
             "gamma": _GAMMA,
         },
     ),
-    # This one and HuberRegressor learn Huber's threshold from each fit's errors, so subsets could not be compared by it.
+    # This one and HuberRegressor learn Huber's threshold from each fit's errors, so it cannot compare subsets.
     "GradientBoostingRegressor": (
         "loss",
         {"absolute_error huber": _ABSOLUTE, "quantile": _by(PINBALL, "alpha", 0.9)},

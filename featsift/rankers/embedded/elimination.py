@@ -64,7 +64,7 @@ class Rfe(Embedded):
             count = self._dropped(len(left))
             left, gone = np.sort(worst_first[count:]), gone + count
             if len(left) < (context.wanted or 1):
-                return Scores(places / len(design.features))
+                return Scores(places / len(design.features), is_order=True)
 
     def _dropped(self, n_left: int) -> int:
         if self.step is None:

@@ -115,4 +115,5 @@ class SoftNeighbours(Sampled):
             neighbourhood.add(blocks[left[best]], context)
             order.append(left[best])
             left = left[others]
-        return Scores(design.spread(scores_from_order([*order, *left], np.zeros(len(blocks)))))
+        places = scores_from_order([*order, *left], np.zeros(len(blocks)))
+        return Scores(design.spread(places), is_order=True)

@@ -45,6 +45,10 @@ class CrossFit:
         """To the units that the money reaches to."""
         self.goal = self.goal._replace(most=min(self.goal.most, most))
 
+    def restart(self, entry: Entry) -> None:
+        """With this alone, which has the first entry's model."""
+        self.entries, self._batched, self.running, self._fits = [entry], self._batched[:1], [0], {}
+
     def first_proposals(self) -> list[Propose]:
         return self._proposals(self._rounds[0])
 

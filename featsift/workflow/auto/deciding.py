@@ -186,11 +186,18 @@ class Default:
         return bool(p_value <= LEVEL)
 
     def _test_series(self) -> Steps:
-        """Smooth series have few independent stretches, so held-out scores may miss what their changes show."""
-        cross_fit = self.cross_fit
-        is_open = self._asked.is_held_out and not cross_fit.measured().has_signal(cross_fit.goal)
+        """Smooth series have few independent stretches, so held-out scores may miss what their changes show.
+
+        They can then choose neither columns nor a size, so those come from the changes too.
+        """
+        goal, first = self.cross_fit.goal, self.cross_fit.entries[0]
+        is_open = self._asked.is_held_out and not self.cross_fit.measured().has_signal(goal)
         if self.job.data.time is not None and is_open and (yield from self._test()):
-            cross_fit.goal = cross_fit.goal._replace(signal=True)
+            entry = first._replace(proposer="prewhitened")
+            self.cross_fit.restart(entry)
+            yield from self._propose()
+            self.cross_fit.goal = self.cross_fit.goal._replace(size=self.decision.size, signal=True)
+            yield from self.cross_fit.race()
 
     def _propose(self) -> Steps:
         """On all rows. Until the entries are measured, the most flexible gives the answer."""

@@ -29,6 +29,7 @@ from featsift.workflow.validation import make_validation
 _PROPOSERS: dict[str, tuple[Callable[[Training], Proposal], float]] = {
     "elastic net": (linear.elastic_net, np.inf),
     "stepwise": (linear.stepwise, np.inf),
+    "prewhitened": (linear.prewhitened, np.inf),
     "trees": (trees.trees, trees.MOST_COLUMNS),
     "neighbours": (neighbours.neighbours, trees.MOST_COLUMNS),
 }

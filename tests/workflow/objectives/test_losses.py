@@ -16,6 +16,7 @@ from featsift.data.target.loss import derivatives
 from featsift.data.target.objective import Objective
 from featsift.errors import InputError
 from featsift.models.adapters.objectives import OFFSET_KEYWORDS, objective_of
+from featsift.rankers import RANKERS
 from tests.workflow.objectives.tables import LIBRARIES, booster, claims, fold_scores, frame, names, search
 
 X, COUNTS, OFFSET = claims()
@@ -169,7 +170,7 @@ def test_a_model_without_a_keyword_gets_the_maximum_likelihood_fit(tmp_path):
     stored = load_run(tmp_path)
     residuals = COUNTS - stored.predict(X, offset=OFFSET)
     assert [residuals.sum(), residuals @ X.d] == pytest.approx([0, 0], abs=1e-4)
-    with pytest.raises(InputError, match="needs that of these rows"):
+    with pytest.raises(InputError, match="give offset for these rows"):
         stored.predict(X)
 
 
@@ -260,12 +261,9 @@ def test_bad_input(model, y, roles, message):
         FeatureSearch(model).fit(X, y, **roles)
 
 
-@pytest.mark.parametrize("model", ["knn", "svm-rfe", "kernel-ridge-rfe", "soft-neighbours"])
-def test_case_87_each_of_three_labels_has_its_column(model):
-    table = np.random.default_rng(0).normal(size=(300, 20))
-    selector = search(None, n_features=3) if model == "knn" else Ranker(model, k=3)
-    assert selector.fit(table, (table[:, [3, 8, 15]] > 0).astype(int)).get_support(indices=True).tolist() == [
-        3,
-        8,
-        15,
-    ]
+@pytest.mark.parametrize("method", [None, *sorted(set(RANKERS) - {"variance", "cox-score", "cox-lasso"})])
+def test_case_87_each_of_three_labels_has_its_column(method):
+    table = np.random.default_rng(0).normal(size=(200, 12))
+    selector = Ranker(method, k=3, n_jobs=1) if method else search(None, n_features=3)
+    selector.fit(table, (table[:, [3, 8, 10]] > 0).astype(int))
+    assert selector.get_support(indices=True).tolist() == [3, 8, 10]

@@ -99,6 +99,16 @@ def test_no_search_takes_a_column_that_is_constant_within_a_query(model, options
     assert names(search(model, scoring="ndcg@5", **options).fit(X, Y, QUERY)) == {"d", "e"}
 
 
+def test_columns_that_only_tell_queries_apart_are_no_interaction():
+    """Each query has its own spread of grades, which pairs of its constant columns pick out."""
+    rng, query = np.random.default_rng(0), np.arange(3000) // 50
+    table = np.hstack([rng.normal(size=(3000, 3)), rng.normal(size=(60, 8))[query]])
+    noisy = table[:, :3] @ [1, 0.2, 0.2] + rng.normal(size=3000)
+    y = np.digitize(noisy * rng.choice([0.2, 3], 60)[query], [-1, -0.3, 0.3, 1])
+    found = search(booster("lightgbm", "ranker"), n_features=3).fit(table, y, query)
+    assert found.get_support()[:3].sum() >= 2
+
+
 def test_the_level_of_a_query_is_no_signal():
     y = np.digitize(2 * X.a + np.random.default_rng(1).normal(size=600), [-1, 0, 1])
     assert search(booster("lightgbm", "ranker")).fit(X, y, QUERY).signal_ is False

@@ -13,7 +13,7 @@ from featsift.stats.elastic_net import entry_order
 from featsift.stats.least_squares import NEGLIGIBLE, GrowingFit, dots, orthonormal, unit_length, without
 from featsift.stats.screens import sharpened
 from featsift.strategies.evidence.stepwise import MOST_COLUMNS
-from featsift.strategies.evidence.table import MOST_LEVELS, design_of
+from featsift.strategies.evidence.table import MOST_LEVELS, design_of, make_table
 from featsift.workflow.auto.proposers.protocol import ENOUGH_ROWS, Proposal, Training, joined
 
 _MOST_PRODUCTS = 2e9  # multiplications, in the search for each column's nearest
@@ -65,18 +65,23 @@ def _problem(training: Training, design: _Design, ranked: bool) -> _Problem:
     rows = design.rows[places]
     shares = table.weights_or_ones[rows] / table.weights_or_ones[rows].sum()
     target = table.target.rows(rows)
-    columns, covariates, responses = (
+    columns, responses, covariates = (
         standardised(target.within(one), shares)
         for one in (
             (design.scores if ranked else design.columns).take(places, axis=1),
-            design.covariates.take(places, axis=1),
             np.array(target.contrasts(shares).T),
+            design.covariates.take(places, axis=1),
         )
     )
-    if len(covariates):
-        basis = orthonormal(covariates)
-        columns, responses = (unit_length(without(one, basis)) for one in (columns, responses))
-    return _Problem(columns, responses, design.units)
+    return _adjusted(_Problem(columns, responses, design.units), covariates)
+
+
+def _adjusted(problem: _Problem, covariates: np.ndarray) -> _Problem:
+    if not len(covariates):
+        return problem
+    basis = orthonormal(covariates)
+    columns, responses = (unit_length(without(one, basis)) for one in problem[:2])
+    return _Problem(columns, responses, problem.units)
 
 
 def _standing_out(problem: _Problem) -> int:
@@ -97,16 +102,26 @@ def elastic_net(training: Training) -> Proposal:
 
 
 def stepwise(training: Training) -> Proposal:
-    """Each step takes the unit that adds the most beyond chance. Those that are left follow by their own merit."""
     design = _design_of(training)
-    columns, responses, units = _problem(training, design, ranked=False)
+    return _stepwise(_problem(training, design, ranked=False), design.nearest)
+
+
+def prewhitened(training: Training) -> Proposal:
+    """Stepwise, on what is new in each time series."""
+    table = make_table(training.data, training.space, training.context.seed)
+    problem = _Problem(unit_length(table.columns), unit_length(table.responses), table.units)
+    return _stepwise(_adjusted(problem, table.covariates), np.arange(len(table.units)))
+
+
+def _stepwise(problem: _Problem, near: np.ndarray) -> Proposal:
+    """Each step takes the unit that adds the most beyond chance. Those that are left follow by their own merit."""
+    columns, responses, units = problem
     (width, n_rows), owners = columns.shape, np.unique(units, return_inverse=True)[1]
     if not width:
         return Proposal(units, 1)
     fit, widths = GrowingFit(lambda vectors: columns @ vectors.T, responses, NEGLIGIBLE), np.bincount(owners)
 
     # What only the difference of two close columns shows counts half for each.
-    near = design.nearest
     overlaps = dots(columns, columns[near])
     apart = np.where(1 - overlaps**2 > np.sqrt(NEGLIGIBLE), 2 * (1 - overlaps**2), np.inf)
 

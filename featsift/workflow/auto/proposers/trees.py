@@ -39,6 +39,8 @@ def trees(training: Training) -> Proposal:
     by_gain = joined(by_gain[~np.isin(by_gain, harmful)], by_gain)
     pool = joined(added, by_gain)[: max(len(added), _SPARE) + _SPARE]
     order, size = search.backward(pool, together, len(added))
+    if training.data.groups is not None or training.data.time is not None:
+        sets = []  # the screen takes rows for independent, so here only what the folds confirmed counts
     return Proposal(joined(order[:size], *sets, order, by_gain), size)
 
 
