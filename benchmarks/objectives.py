@@ -116,35 +116,40 @@ def smooth(rng, kind, n_rows=600, width=30):
     return series[WINDOW:, :-1], series[WINDOW:, -1]
 
 
-def series(_):
+def series(_, kind):
     """The cause is a series three steps before, which is a column. It is half as strong as the noise."""
-    for kind in ("random walks", "moving averages"):
-        options = {"cv": TimeSeriesSplit(gap=WINDOW)} if kind == "moving averages" else {}
-        asked = {"default": {}, "fdr": {"fdr": 0.1}, "all_relevant": {"all_relevant": True}}
-        for label, model, more in [
-            *((key, "ridge", one) for key, one in asked.items()),
-            ("no model", None, {}),
-        ]:
-            found = []
-            for seed in range(RUNS):
-                X, y = smooth(np.random.default_rng(seed), kind)
-                X, y = np.column_stack([X[:-3, 0], X[3:]]), y[3:]
-                fit = partial(
-                    FeatureSearch(model, n_jobs=1, **options, **more).fit,
-                    time=None if options else np.arange(len(y)),
-                )
-                null = fit(X, y)
-                found.append([null.signal_, null.get_support().any()])
-                planted = fit(X, y + 0.5 * X[:, 0])
-                found[-1] += [planted.signal_ and planted.get_support()[0], planted.get_support()[1:].sum()]
-            signals, lists, hits, others = np.sum(found, axis=0)
-            listed = f" and a list in {lists}" if more else ""
-            cause = f"the cause in {hits}, with {others / RUNS:.1f} others"
-            print(f"{kind}, {label}: signal in {signals}{listed} of {RUNS}; {cause}", flush=True)
+    options = {"cv": TimeSeriesSplit(gap=WINDOW)} if kind == "moving averages" else {}
+    asked = {"default": {}, "fdr": {"fdr": 0.1}, "all_relevant": {"all_relevant": True}}
+    for label, model, more in [
+        *((key, "ridge", one) for key, one in asked.items()),
+        ("no model", None, {}),
+    ]:
+        found = []
+        for seed in range(RUNS):
+            X, y = smooth(np.random.default_rng(seed), kind)
+            X, y = np.column_stack([X[:-3, 0], X[3:]]), y[3:]
+            fit = partial(
+                FeatureSearch(model, n_jobs=1, **options, **more).fit,
+                time=None if options else np.arange(len(y)),
+            )
+            null = fit(X, y)
+            found.append([null.signal_, null.get_support().any()])
+            planted = fit(X, y + 0.5 * X[:, 0])
+            found[-1] += [planted.signal_ and planted.get_support()[0], planted.get_support()[1:].sum()]
+        signals, lists, hits, others = np.sum(found, axis=0)
+        listed = f" and a list in {lists}" if more else ""
+        cause = f"the cause in {hits}, with {others / RUNS:.1f} others"
+        print(f"{kind}, {label}: signal in {signals}{listed} of {RUNS}; {cause}", flush=True)
 
 
 if __name__ == "__main__":
     run(
         __doc__,
-        {"movies": movies, "other-movies": partial(movies, trained=1), "rodents": rodents, "series": series},
+        {
+            "movies": movies,
+            "other-movies": partial(movies, trained=1),
+            "rodents": rodents,
+            "walks": partial(series, kind="random walks"),
+            "averages": partial(series, kind="moving averages"),
+        },
     )

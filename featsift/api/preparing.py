@@ -51,8 +51,9 @@ def prepare_table(
         y, groups, weights, time = (obs_column(obs, one) for one in (y, groups, weights, time))
         params = params | {"offset": obs_column(obs, params.get("offset"))}
     X, params = as_matrix(X), dict(params)
-    offset, queries = _offset(config, params), _queries(params, X.shape[0]) if task == "ranking" else None
-    if task == "ranking" and np.ndim(weights) == 1 and len(weights) != X.shape[0]:
+    ranks = task == "ranking"
+    offset, queries = _offset(config, params), _queries(params, X.shape[0]) if ranks else None
+    if ranks and np.ndim(weights) == 1 and len(weights) != X.shape[0]:
         weights = _weights_by_row(weights, groups if queries is None else queries)
     data = make_dataset(
         X,

@@ -180,7 +180,7 @@ def test_the_svm_stops_where_libsvm_stops(settings, columns):
 @pytest.mark.parametrize("name", ["knn", "linear", "ridge", "logistic", "lda", "naive-bayes", "svm"])
 def test_mixed_tables_keep_the_compiled_scorers(name, no_fallback):
     classes = name != "linear"
-    model = MODELS.create(name, classes=classes)
+    model = MODELS.create(name, task="classes" if classes else "regression")
     model[-1].set_params(**{"logistic": CONVERGED, "svm": {"tol": 1e-9}}.get(name, {}))
     X, y = table(3, model, n_rows=150)
     frame = pd.DataFrame(X).add_prefix("c")

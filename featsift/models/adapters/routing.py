@@ -14,7 +14,8 @@ def requests(owner: Any, method: str) -> dict[str, Any]:
     """By keyword, what `set_fit_request` or its kin has said: True, False, an alias, or None if nothing."""
     try:
         routing = get_routing_for_object(owner)
-    except NotImplementedError:  # AdaBoost, for one, takes no requests
+    # AdaBoost, for one, takes no requests. A tree's subclass fails if its `fit` lacks `check_input`.
+    except (NotImplementedError, ValueError):
         return {}
     every = getattr(routing, method).requests if isinstance(routing, MetadataRequest) else {}
     return {key: None if alias == WARN else alias for key, alias in every.items()}

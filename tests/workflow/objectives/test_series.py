@@ -41,7 +41,7 @@ def test_case_86_smooth_noise_is_no_signal_but_a_cause_in_it_is_found(kind, opti
 def test_a_cause_that_only_the_changes_show_is_selected_alone(model):
     X, y = smooth(1, "walks")
     found = FeatureSearch(model, n_jobs=1).fit(X, y + 0.4 * X[:, 3], time=np.arange(300))
-    assert (found.result_.proposer, found.get_support(indices=True).tolist()) == ("prewhitened", [3])
+    assert (found._result().proposer, found.get_support(indices=True).tolist()) == ("prewhitened", [3])
 
 
 def test_each_long_group_is_a_series():
