@@ -47,6 +47,7 @@ class Measured:
     counts: np.ndarray  # of the predictions in each block
     blocks_in: list[np.ndarray]  # each part's
     by_row: bool
+    ranks: bool = False
 
     @property
     def entries(self) -> np.ndarray:
@@ -75,7 +76,8 @@ class Measured:
         """For each, whether it is behind `other` by more than so many standard errors, and not negligibly."""
         means, spreads = _estimates(self.losses - self.losses[other], self.counts)
         loss, start = self.losses[other].sum(), self.losses[self.sizes == 0].sum(axis=1).max(initial=-np.inf)
-        scale = max(start - (0 if self.by_row else loss), 0)  # a score has no zero of its own
+        # A score has no zero of its own. Nor has a ranking's loss: most pairs lie too far down to count in NDCG.
+        scale = max(start - (0 if self.by_row and not self.ranks else loss), 0)
         negligible = np.minimum(NEGLIGIBLE * scale / self.counts.sum(), _SURELY * spreads)
         return means > np.maximum(errors * spreads, negligible) + TIE * abs(loss) / self.counts.sum()
 

@@ -31,9 +31,9 @@ class CrossFit:
     """`batched` says for each entry whether its model is so quick that one task fits all sizes."""
 
     def __init__(
-        self, entries: list[Entry], batched: list[bool], splits: Splits, goal: Goal, by_row: bool
+        self, entries: list[Entry], batched: list[bool], splits: Splits, goal: Goal, by_row: bool, ranks: bool
     ) -> None:
-        self.entries, self.goal = entries, goal
+        self.entries, self.goal, self._ranks = entries, goal, ranks
         self._batched, self._splits, self._by_row = batched, splits, by_row
         self._orders: dict[tuple[str, int], np.ndarray] = {}
         self._fits: dict[Candidate, dict[int, tuple[np.ndarray, np.ndarray]]] = {}
@@ -190,7 +190,8 @@ class CrossFit:
         ]
         is_judged = bool(np.isfinite(sums).all())
         if self._by_row and is_judged:
-            return Measured(candidates, scores, sums[0], sums[1], np.bincount(blocks), blocks_in, True)
+            counts = np.bincount(blocks)
+            return Measured(candidates, scores, sums[0], sums[1], counts, blocks_in, True, self._ranks)
         each = list(np.arange(len(parts))[:, None])
         agreement = (
             np.transpose([sums[1][:, np.unique(own)].sum(axis=1) for own in blocks_in]) if is_judged else None

@@ -143,7 +143,8 @@ class Default:
         )
         by_row = how_judged(validation, data)[1]
         self.job = replace(job, validation=replace(validation, folds=splits.folds, pooled=False))
-        self.cross_fit, self.decision = CrossFit(entries, batched, splits, goal, by_row), Decision()
+        self.cross_fit = CrossFit(entries, batched, splits, goal, by_row, data.target.queries is not None)
+        self.decision = Decision()
         self.cross_fits = space.target is None or len(entries) > 1
         self._asked, self._is_timed, self._splits = asked, is_timed, splits
         self._proposed: dict[str, tuple[np.ndarray, int, int]] = {}
