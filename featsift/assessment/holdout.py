@@ -27,9 +27,10 @@ class HeldOutRows(NamedTuple):
 def split_by_time(data: Dataset, text: str) -> HeldOutRows:
     """As in forward-in-time folds, a group that is tested is not trained on."""
     later = _from_time(data, text)
-    train, test = forward_folds(data, [(before_gap(data, ~later), later)], 0)[0]
+    earlier = before_gap(data, ~later)
+    train, test = forward_folds(data, [(earlier, later)], 0)[0]
     notes = []
-    if count := int(before_gap(data, ~later).sum()) - len(train):
+    if count := int(earlier.sum()) - len(train):
         notes.append(
             f"{count:,} earlier row(s) were not searched, since their group is among the held-out rows."
         )

@@ -36,11 +36,8 @@ def autoregression(residuals: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 def filtered(vectors: np.ndarray, taps: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Without the first rows of each series, whose past is unknown."""
-    return (
-        signal.lfilter(taps, 1, vectors)[:, places >= len(taps) - 1]
-        if len(vectors)
-        else vectors[:, places >= len(taps) - 1]
-    )
+    whole = signal.lfilter(taps, 1, vectors) if len(vectors) else vectors
+    return whole[:, places >= len(taps) - 1]
 
 
 def prewhitening(

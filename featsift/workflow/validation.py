@@ -105,12 +105,8 @@ def make_model(estimator: Any, data: Dataset, settings: dict[str, Any] | None = 
     """`estimator` is the user's own, or a name other than "auto"."""
     model = named_model(estimator, data.target) if is_named(estimator) else estimator
     if task := stated_task(estimator, None):
-        tasks: tuple[Task, ...] = (
-            (task, "ranking") if task == "regression" else (task,)
-        )  # by predicting the grades
-        data.target.require_model(
-            tasks if data.target.queries is not None else tasks[:1], model_name(estimator)
-        )
+        predicts_grades = task == "regression" and data.target.queries is not None
+        data.target.require_model(("ranking",) if predicts_grades else (task,), model_name(estimator))
     elif is_named(estimator):
         data.target.require_model(("classes", "regression", "ranking"), estimator)
     if settings:

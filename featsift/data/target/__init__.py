@@ -37,7 +37,7 @@ __all__ = [
 MOST_NUMBERED_CLASSES = 50
 
 
-def make_target(values: np.ndarray, task: Task | None = None, groups: np.ndarray | None = None) -> Target:
+def make_target(values: np.ndarray, task: Task | None = None, queries: np.ndarray | None = None) -> Target:
     task = task or infer_task(values)
     if task == "survival":
         return as_survival(values).with_events()
@@ -47,7 +47,7 @@ def make_target(values: np.ndarray, task: Task | None = None, groups: np.ndarray
             "cox or a survival model of your own, and the scoring concordance."
         )
     if task == "ranking":
-        return ranking_target(values, groups)
+        return ranking_target(values, queries)
     for_classes = ClassTarget if values.ndim == 1 else MultiLabelTarget
     return {"classes": for_classes, "regression": RegressionTarget}[task](values)
 

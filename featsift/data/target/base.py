@@ -44,9 +44,7 @@ class Target:
     default_scoring: ClassVar[str]  # for named models and the command line
     estimator_scoring: ClassVar[str]  # what an estimator's own `score` computes
     estimator_type: ClassVar[str | None] = None  # as in scikit-learn's tags
-    stated_scoring: ClassVar[str | None] = (
-        None  # what the model's objective makes the default for any estimator
-    )
+    stated_scoring: ClassVar[str | None] = None  # by the model's objective: the default for any estimator
     queries: ClassVar[np.ndarray | None] = None  # the rows of one are never parted
     link: ClassVar[str] = "identity"
     linear_model: ClassVar[str] = "ridge"  # the named model for a trend

@@ -53,13 +53,9 @@ class RegressionTarget(Target):
     def _quantile(self) -> float | None:
         """Which the model predicts; for Huber's loss, nearly."""
         metric = self.objective.metric
-        return (
-            None
-            if not metric or metric.kind == TWEEDIE
-            else 0.5
-            if metric.kind == HUBER
-            else metric.parameter
-        )
+        if not metric or metric.kind == TWEEDIE:
+            return None
+        return 0.5 if metric.kind == HUBER else metric.parameter
 
     def following(self, objective: Objective) -> Self:
         target = replace(self, objective=objective)

@@ -208,9 +208,8 @@ def fit_booster(model: Any, train: Rows, held: Rows | None, seen: Seen | None) -
     fitted = FittedBooster(library, train.X, labels, texts)
     if library == "lightgbm":
         changes |= _for_lightgbm(settings, params, fitted.categories, labels) | _lightgbm_threads(settings)
-    elif (
-        library == "xgboost" and "base_margin" in params
-    ):  # or it would add its own intercept only when it predicts
+    elif library == "xgboost" and "base_margin" in params:
+        # Or it would add its own intercept, though only when it predicts.
         changes["base_score"] = _neutral_score(model)
     elif library == "catboost":
         listed = [*(settings.get("cat_features") or ()), *(params.pop("cat_features", None) or ())]

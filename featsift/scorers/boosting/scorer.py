@@ -68,9 +68,8 @@ class Surrogate:
         constants = loss.best_constants(weights)[:, None] + loss.offsets
         self._whole_loss = max(float(np.average(loss.by_row(constants), weights=weights)), 1e-12)
         self._folds = [self._prepared(loss, train, test) for train, test in validation.folds]
-        outcomes = (
-            loss.outcomes if data.target.offset is None else data.target.contrasts().T
-        )  # to order levels by
+        # Levels are ordered by what the offset leaves of the outcomes.
+        outcomes = loss.outcomes if data.target.offset is None else data.target.contrasts().T
         each = [fold.weights for fold in self._folds]
         self._table = BinnedTable(data, outcomes, each, settings.categorical, settings.cross_fits)
         self._draws = np.random.default_rng(validation.seed).integers(
