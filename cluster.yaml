@@ -54,7 +54,7 @@ cluster_synced_files: [~/versions.txt]  # from the head to each worker
 setup_commands:
   - cloud-init status --wait || true  # it holds apt's locks at first boot
   - sudo apt-get update
-  - sudo DEBIAN_FRONTEND=noninteractive apt-get install --yes make nfs-common python3.12-venv
+  - sudo DEBIAN_FRONTEND=noninteractive apt-get install --yes libgomp1 make nfs-common python3.12-venv
   # An EFS file system for the data and the run folders, with a mount target in that subnet and group.
   - >-
     sudo mkdir -p /shared && (mountpoint -q /shared ||

@@ -34,12 +34,12 @@ from featsift import FeatureSearch
 from featsift.api.preparing import prepare_run
 from featsift.data.dataset import make_dataset
 from featsift.data.ragged import Ragged
+from featsift.events import Phase
 from featsift.kernels.jit import kernel
 from featsift.scorers.boosting.scorer import Surrogate
 from featsift.scorers.general import GeneralScorer
 from featsift.scorers.protocol import Subsets, Trial
 from featsift.strategies import FUSE
-from featsift.workflow.run import Observer
 from featsift.workflow.validation import make_validation
 
 NOTHING, IN_FULL, SCREEN = np.arange(0), Trial(5), Trial(5, screen=True)
@@ -279,12 +279,13 @@ def noise_category(folder):
         print(f"{name:14}{''.join(gains)}", flush=True)
 
 
-class _Phases(Observer):
+class _Phases:
     def __init__(self):
-        self.begun = [("Searching", time.process_time())]
+        self.begun = [("Starting", time.process_time())]
 
-    def phase(self, name):
-        self.begun.append((name, time.process_time()))
+    def __call__(self, event):
+        if isinstance(event, Phase):
+            self.begun.append((event.name, time.process_time()))
 
 
 def explaining(folder):
@@ -301,9 +302,9 @@ def explaining(folder):
                 lightgbm(True), n_features=10, n_jobs=1, run_dir=Path(where, "run"), **options
             )
             phases = _Phases()
-            with prepare_run(search, X, y, None, None, None).open(observer=phases) as opened:
+            with prepare_run(search, X, y, None, None, None).open(callbacks=[phases]) as opened:
                 found = sum(map(len, opened.select().substitutes.values()))
-            phases.phase("")
+            phases(Phase(""))
         spent = {name: end - start for (name, start), (_, end) in pairwise(phases.begun)}
         parts = ", ".join(f"{name.lower()} {value:.1f}" for name, value in spent.items())
         print(f"{label:22}{sum(spent.values()):6.1f}: {parts}; {found} substitutes", flush=True)

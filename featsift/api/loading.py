@@ -7,6 +7,7 @@ import numpy as np
 from featsift.api.search import FeatureSearch
 from featsift.store.run_folder import RunFolder
 from featsift.workflow.final_model import load_final_model
+from featsift.workflow.run import Run
 from featsift.workflow.stored_run import load_selection, stored_parameters
 
 
@@ -31,3 +32,10 @@ def load_run(path: str | PathLike[str], trust: bool = False) -> FeatureSearch:
     if "columns" in folder.description() or names != tuple(f"x{column}" for column in range(len(names))):
         search.feature_names_in_ = np.array(names, dtype=object)
     return search
+
+
+def end_as_search(run: Run) -> None:
+    """For a run that no FeatureSearch began, so that its callbacks get one too."""
+    search = FeatureSearch(**dict(run.config))
+    search.feature_names_in_, search.n_features_in_ = np.array(run.table.names, object), run.table.n_features
+    search._end(run)

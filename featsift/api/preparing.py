@@ -15,9 +15,9 @@ from featsift.data.folds import ordered_by_target
 from featsift.data.matrix import as_matrix
 from featsift.data.schema import Schema
 from featsift.data.screening import unusable_columns
-from featsift.engine.outcome import Progress
 from featsift.engine.stages.runner import leaves
 from featsift.errors import InputError, listing
+from featsift.events import Event, Progress
 from featsift.io.frames import for_named_models, schema_of
 from featsift.io.readers.annotated import from_anndata, is_anndata, obs_column
 from featsift.models.adapters.estimators import booster_of, walk
@@ -27,7 +27,7 @@ from featsift.models.adapters.routing import is_asked_for, scorer_keywords
 from featsift.strategies.space import column_positions
 from featsift.workflow.config import SearchConfig
 from featsift.workflow.preflight import warn_of_cells, warn_of_leaks
-from featsift.workflow.run import Observer, Run
+from featsift.workflow.run import Run
 from featsift.workflow.validation import following_objective, is_named, needs_target, stated_task
 
 _PRINT_SECONDS = 2.0
@@ -173,12 +173,14 @@ def _per_row_as_array(value: Any, n_rows: int) -> Any:
     return np.asarray(value) if per_row else value.tolist() if isinstance(value, np.ndarray) else value
 
 
-class ProgressPrinter(Observer):
+class ProgressPrinter:
+    """The callback behind `verbose`."""
+
     def __init__(self) -> None:
         self._printed = monotonic()
 
-    def search(self, progress: Progress) -> None:
-        if monotonic() - self._printed > _PRINT_SECONDS:
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Progress) and monotonic() - self._printed > _PRINT_SECONDS:
             self._printed = monotonic()
-            best = "" if progress.best is None else f", best so far {progress.best:.4f}"
-            print(f"featsift: {progress.evaluations:,} evaluations{best}", file=sys.stderr)
+            best = "" if event.best is None else f", best so far {event.best:.4f}"
+            print(f"featsift: {event.done:,} {event.unit}{best}", file=sys.stderr)

@@ -4,6 +4,8 @@ import copy
 import signal
 import warnings
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from time import monotonic
 from typing import Any, Self
 
@@ -21,12 +23,14 @@ from featsift.data.matrix import as_frame, as_matrix, in_form, take_columns, wit
 from featsift.data.schema import Schema
 from featsift.data.selecting import goes_by_label, labels_of, like, select_columns, select_named
 from featsift.errors import InputError
+from featsift.events import End
 from featsift.io.frames import converted
 from featsift.models.adapters.estimators import fresh_copy, needs_finite_numbers
 from featsift.store.archive import ARCHIVE, read_archive
 from featsift.store.result import Result
 from featsift.store.run_folder import RunFolder
 from featsift.workflow.config import SearchConfig
+from featsift.workflow.export.writing import export
 from featsift.workflow.final_model import completed, fit_final_model
 from featsift.workflow.run import Run
 from featsift.workflow.selection import Selection
@@ -95,6 +99,8 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
         Fit the model on the answer, with all rows, for `predict`, `predict_proba` and `score`.
     all_relevant : bool, default=False
         Instead of a size: every column that is related to the target, at the rate `fdr`, or else 0.1.
+    callbacks : list of callables, default=None
+        Each is called with one of `featsift.events` at a time. Returning True stops the search.
 
     Attributes
     ----------
@@ -145,6 +151,7 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
     estimator: Any
     stages: Any
     exclude: Any
+    callbacks: Any
     # A pickle has neither; a search from `load_run` has only the folder.
     _run: Run | None = None
     _folder: RunFolder | None = None
@@ -181,6 +188,7 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
         fdr: float | None = None,
         refit: bool = False,
         all_relevant: bool = False,
+        callbacks: Any = None,
     ) -> None:
         given = locals()
         for name in SearchConfig.model_fields:
@@ -220,29 +228,44 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
         run = prepare_run(self, X, y, groups, sample_weight, time, offset=offset, **params)
         validate_data(self, run.table.X, skip_check_array=True)
         max_time = run.config.max_time
-        with run.open(observer=ProgressPrinter() if run.config.verbose else None):
+        callbacks = [*(run.config.callbacks or ()), *[ProgressPrinter()] * bool(run.config.verbose)]
+        with run.open(callbacks=callbacks):
             result = run.select(max_time and started + max_time, explains=run.folder.durable)
-        self._adopt(run.selection, result)
-        self._names, self._run, self._folder = run.table.names, run, run.folder
-        self._final_model, self._schema = run.final_model, run.schema
+        self._end(run)
         for note in result.notes:
             warnings.warn(note, stacklevel=2)
         if run.interruption.number == signal.SIGTERM:
             signal.raise_signal(signal.SIGTERM)  # the best so far is in the run folder; now obey
-        if self.stop_reason_ == "interrupted":
+        if self.stop_reason_ == "interrupted" and run.interruption.number:
             warnings.warn("The search was interrupted, and keeps the best subset so far.", stacklevel=2)
         return self
+
+    def _end(self, run: Run) -> None:
+        """Take the run's answer, and tell its callbacks."""
+        result = run.selection.result
+        self._adopt(run.selection, result)
+        self._names, self._run, self._folder = run.table.names, run, run.folder
+        self._final_model, self._schema = run.final_model, run.schema
+        run.callbacks(End(tuple(result.selected), self.score_, self.stop_reason_, self))
 
     def _adopt(self, selection: Selection, result: Result) -> None:
         self._selection = replace(selection, result=result)
         self.score_, self.n_evals_ = result.chosen.score, result.evaluations
         self.stop_reason_, self.scorer_name_ = result.stop_reason, result.scorer
 
+    def export(self, folder: str | PathLike[str]) -> None:
+        """With `refit`: write the final model in its library's own form, with `columns.json` and a script to use them.
+
+        It warns of any part that cannot do without featsift.
+        """
+        for caution in export(self._fitted(), self._selection, self._known(), Path(folder)):
+            warnings.warn(caution, stacklevel=2)
+
     def with_size(self, n_features: int) -> Self:
         """The same search, with the best subset of another size selected. With `curve_`, of any size."""
         self._result(front=self._result().curve is None)
         other = copy.copy(self)
-        other._run, other._folder = self._run, self._folder
+        other._run, other._folder, other.callbacks = self._run, self._folder, self.callbacks
         other._adopt(self._selection, self._selection.result.with_size(n_features))
         if self._final_model and n_features != self._selection.result.size:
             run = self._run  # without the data, there is no model of another size
@@ -421,13 +444,15 @@ class FeatureSearch(ShownSearch, Predicting, SelectorMixin, MetaEstimatorMixin, 
     def __sklearn_clone__(self) -> Self:
         """scikit-learn's own `clone` refuses a CatBoost model that has a list among its settings."""
         shell = copy.copy(self)
-        shell.estimator = None
+        shell.estimator = shell.callbacks = None
         made = BaseEstimator.__sklearn_clone__(shell)
-        made.estimator = fresh_copy(self.estimator)
+        # A copy of a callback would record where nobody looks.
+        made.estimator, made.callbacks = fresh_copy(self.estimator), self.callbacks
         return made
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in super().__getstate__().items() if key not in ("_run", "_folder")}
+        left_out = ("_run", "_folder", "callbacks") if hasattr(self, "_selection") else ()
+        return {key: value for key, value in super().__getstate__().items() if key not in left_out}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle lacks the parameters that are newer than it."""

@@ -1,7 +1,7 @@
 """From the results of an assessment's splits to its HeldOut: scores, intervals, frequencies and predictions."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +17,7 @@ from featsift.assessment.fold_result import BASELINES, OWN, FoldResult
 from featsift.assessment.periods import layout_of, period_numbers, period_of
 from featsift.assessment.splits import Split
 from featsift.assessment.testing import blocks_of
+from featsift.data.correlation import leaders
 from featsift.data.dataset import Dataset
 from featsift.models.cross_validation import CrossValidation
 from featsift.scorers.general import GeneralScorer, scoring_name
@@ -25,6 +26,7 @@ from featsift.stats.intervals import Estimate, difference_interval, least_half_w
 from featsift.store.result import Difference, HeldOut, Period
 
 _MOST_PERIODS = 12
+_MOST_GROUPED = 2000
 _MOST_RESAMPLED_ROWS = 20_000
 _FEWEST_ROWS_A_PERIOD = 30
 
@@ -43,10 +45,12 @@ def stability(subsets: list[list[str]], width: int) -> float | None:
     return float(1 - variance / (mean_share * (1 - mean_share)))
 
 
-def by_clusters(results: list[FoldResult]) -> tuple[list[list[str]], dict[str, str]]:
+def by_clusters(
+    results: list[FoldResult], alike: Sequence[list[str]] = ()
+) -> tuple[list[list[str]], dict[str, str]]:
     """Each fold's findings, and the finding of each feature. Clusters that overlap, in any folds, are one finding."""
     sets = DisjointSet(name for one in results for name in chain(one.selected, *one.clusters))
-    for first, *others in (cluster for one in results for cluster in one.clusters):
+    for first, *others in chain(alike, *(one.clusters for one in results)):
         for other in others:
             sets.merge(first, other)
     head_of = {name: sets[name] for name in sets}
@@ -97,11 +101,8 @@ class FoldResults:
         if own is None:
             return None
         scores = own.parts if len(results) > 1 and not self.pooled else [own.score] * len(results)
-        included, (findings, head_of) = set(results[0].included), by_clusters(results)
-        found = Counter(head for one in findings for head in one)
-        counts = Counter({name: found[head] for name, head in head_of.items()})
-        # Included features are in every subset, and would make any search look stable.
-        chosen = [[head for head in one if head not in included] for one in findings]
+        frequencies, index = self._how_often([])
+        by_group = self._how_often(self._near_copies(list(frequencies)))
         late = [what for model, what in BASELINES.items() if any(model in result.late for result in results)]
         cut = [*cut, *(f"the score with {what}" for what in late)]
         design = layout_of(self.data, [split.fold for split in self.splits])
@@ -111,8 +112,10 @@ class FoldResults:
             fold_scores=scores,
             spread=float(np.std(own.parts, ddof=1)) if len(results) > 1 and not self.pooled else None,
             sizes=[result.size for result in results],
-            frequencies={name: count / len(results) for name, count in counts.most_common()},
-            stability=stability(chosen, max(result.width for result in results) - len(included)),
+            frequencies=frequencies,
+            stability=index,
+            group_frequencies=by_group[0],
+            group_stability=by_group[1],
             permutation_scores=shuffled,
             p_value=(1 + sum(one >= own.score for one in shuffled)) / (1 + len(shuffled))
             if shuffled
@@ -129,6 +132,27 @@ class FoldResults:
             **self._against_baselines(own),
             **self._predictions(positions),
         )
+
+    def _how_often(self, alike: list[list[str]]) -> tuple[dict[str, float], float | None]:
+        """The share of folds that chose each feature or one `alike`, most often first, and the stability."""
+        results = self.results
+        included, (findings, head_of) = set(results[0].included), by_clusters(results, alike)
+        found = Counter(head for one in findings for head in one)
+        counts = Counter({name: found[head] for name, head in head_of.items()})
+        # Included features are in every subset, and would make any search look stable.
+        chosen = [[head for head in one if head not in included] for one in findings]
+        width = max(result.width for result in results) - len(included) - len(alike)
+        return {name: count / len(results) for name, count in counts.most_common()}, stability(chosen, width)
+
+    def _near_copies(self, names: list[str]) -> list[list[str]]:
+        """Pairs of a group's first and another member, among the table's own columns."""
+        every, included = self.data.names, set(self.results[0].included)
+        place = {name: column for column, name in enumerate(every) if name not in included}
+        columns = np.array([place[name] for name in names if name in place][:_MOST_GROUPED], dtype=np.int64)
+        if len(self.results) < 2 or len(columns) < 2:
+            return []
+        pairs = zip(leaders(self.data, columns), columns, strict=True)
+        return [[every[first], every[other]] for first, other in pairs if first != other]
 
     def _against_baselines(self, own: Estimate) -> dict[str, Any]:
         n_train, n_test = (sum(len(split.fold[side]) for split in self.splits) for side in (0, 1))

@@ -8,7 +8,7 @@ from featsift import __version__
 from featsift.cli.command import command
 from featsift.cli.report_commands import compare, report
 from featsift.cli.search_commands import resume, select, status
-from featsift.cli.table_commands import apply, predict, rank, reduce
+from featsift.cli.table_commands import apply, export, predict, rank, reduce
 from featsift.cli.tour_commands import demo, methods
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -29,5 +29,18 @@ def featsift(
     """Find the few columns of a table that a model needs. Start with: featsift demo"""
 
 
-for function in (select, demo, methods, compare, report, rank, reduce, apply, predict, resume, status):
+for function in (
+    select,
+    demo,
+    methods,
+    compare,
+    report,
+    rank,
+    reduce,
+    apply,
+    predict,
+    export,
+    resume,
+    status,
+):
     app.command()(command(function))

@@ -41,7 +41,7 @@ def compare_methods(
     comparison, model = Comparison(), request.model
     try:
         with showing_progress() as display:
-            comparison.assess(runs, OuterFolds(model.outer_cv, model.repeats, model.permutations), display)
+            comparison.assess(runs, OuterFolds(model.outer_cv, model.repeats, model.permutations), [display])
     except KeyboardInterrupt:
         left = [name for name in methods if name not in comparison.results | comparison.refusals]
         say("Interrupted", f"not assessed: {', '.join(left) or 'none'}. A comparison cannot be resumed.")

@@ -9,21 +9,22 @@ from numba.core import event
 from rich import progress as rich
 from rich.console import Console
 
-from featsift.engine.outcome import Progress
+from featsift.events import Event, Phase, Progress
 from featsift.report.words import duration, scoring_label, shown_score
-from featsift.workflow.run import Observer
 
 _LINE_SECONDS = 10.0
 
 
-class Display(Observer, event.Listener):
-    def __init__(self, bar: rich.Progress, scoring: str, deadline: float | None) -> None:
+class Display(event.Listener):
+    """A callback. `n_searches` will follow the run's own."""
+
+    def __init__(self, bar: rich.Progress, scoring: str, deadline: float | None, n_searches: int) -> None:
         self._bar, self._scoring, self._deadline = bar, scoring, deadline
         self._task = bar.add_task("", total=None, facts="")
         self._printed = time.monotonic()
-        self._name, self._began, self._done = "", time.monotonic(), 0
+        self._began, self._done = time.monotonic(), 0
         self._first: tuple[float, int] | None = None  # of the present count
-        self._n_searches, self._later = 0, 0.0  # the searches to come, and their seconds
+        self._n_searches, self._later = n_searches, 0.0  # the searches to come, and their seconds
         self._told_of_compiling = False
 
     def on_start(self, compilation: event.Event) -> None:
@@ -34,30 +35,36 @@ class Display(Observer, event.Listener):
     def on_end(self, compilation: event.Event) -> None:
         pass
 
-    def phase(self, name: str, facts: str = "", done: int = 0, total: int | None = None) -> None:
-        self._name = name
+    def __call__(self, told: Event) -> None:
+        if isinstance(told, Phase):
+            self._show(told.name)
+        elif isinstance(told, Progress):
+            {"searches": self._searches, "subsets": self._subsets}.get(told.unit, self._search)(told)
+
+    def _show(self, name: str, facts: str = "", done: int = 0, total: int | None = None) -> None:
         self._bar.tasks[0].total = total  # `update` cannot go back to an unknown total
         self._bar.update(self._task, description=name, completed=done, facts=facts)
         if facts and not self._bar.console.is_terminal and time.monotonic() - self._printed > _LINE_SECONDS:
             self._printed = time.monotonic()
             print(f"{name}: {facts}", file=sys.stderr)
 
-    def expect(self, n_searches: int) -> None:
-        self._n_searches = n_searches
-
-    def searches(self, name: str, done: int, total: int) -> None:
+    def _searches(self, progress: Progress) -> None:
+        done, total = progress.done, progress.total or 0
         self._later *= (total - done) / max(self._n_searches, 1)
         self._n_searches = total - done
-        self.phase(name, ", ".join([f"{done} of {total} searches", *self._time_left(None)]), done, total)
+        self._show(
+            progress.phase, ", ".join([f"{done} of {total} searches", *self._time_left(None)]), done, total
+        )
 
-    def scores(self, done: int, total: int) -> None:
+    def _subsets(self, progress: Progress) -> None:
+        done, total = progress.done, progress.total
         left = self._time_left(self._seconds_for(done, total)[1])
-        self.phase(self._name, ", ".join([f"{done:,} of {total:,}", *left]), done, total)
+        self._show(progress.phase, ", ".join([f"{done:,} of {total:,}", *left]), done, total)
 
-    def search(self, progress: Progress) -> None:
-        done, total = progress.evaluations, progress.expected
+    def _search(self, progress: Progress) -> None:
+        done, total = progress.done, progress.total
         if not done and (progress.phase == "Searching" or not progress.workers):
-            self.phase("Starting", "" if progress.workers else "waiting for a worker")
+            self._show("Starting", "" if progress.workers else "waiting for a worker")
             return
         total = total if total and total >= done else None
         rate, left = self._seconds_for(done, total)
@@ -68,7 +75,7 @@ class Display(Observer, event.Listener):
         if progress.best is not None:
             scoring = "reward" if progress.is_reward else self._scoring
             facts.append(f"best {scoring_label(scoring)} {shown_score(progress.best, scoring)}")
-        self.phase(progress.phase, ", ".join(facts), done, total)
+        self._show(progress.phase, ", ".join(facts), done, total)
 
     def _seconds_for(self, done: int, total: int | None) -> tuple[float, float | None]:
         """The rate since this count began, and how long the rest will take at it."""
@@ -85,7 +92,9 @@ class Display(Observer, event.Listener):
 
 
 @contextmanager
-def showing_progress(scoring: str = "", deadline: float | None = None) -> Iterator[Display]:
+def showing_progress(
+    scoring: str = "", deadline: float | None = None, n_searches: int = 0
+) -> Iterator[Display]:
     console = Console(stderr=True, markup=False, highlight=False)
     columns = [
         rich.TextColumn("{task.description}", markup=False),
@@ -95,7 +104,7 @@ def showing_progress(scoring: str = "", deadline: float | None = None) -> Iterat
     with rich.Progress(
         *columns, console=console, transient=True, refresh_per_second=5, disable=not console.is_terminal
     ) as bar:
-        display = Display(bar, scoring, deadline)
+        display = Display(bar, scoring, deadline, n_searches)
         with event.install_listener("numba:compile", display):
-            display.phase("Starting")
+            display(Phase("Starting"))
             yield display

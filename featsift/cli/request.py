@@ -40,6 +40,7 @@ class Request:
     holdout: str | None = None
     holdout_from: str | None = None
     report: bool = False
+    mlflow: bool = False
     words: list[str] = field(default_factory=list)
     directory: str = ""  # where it was typed, for `module:object` and a stage's own files
 

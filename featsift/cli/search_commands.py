@@ -79,6 +79,9 @@ def select(
     refit: Annotated[
         bool, of_output("", "Fit the model on the answer and store it, for `predict`.", "--refit")
     ] = False,
+    mlflow: Annotated[
+        bool, of_output("", "Log the run to MLflow; MLFLOW_TRACKING_URI says where.", "--mlflow")
+    ] = False,
     config: Annotated[
         str | None,
         of_search(

@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from featsift.api.loading import end_as_search
 from featsift.assessment.splits import OuterFolds
 from featsift.cli import started
 from featsift.cli.command import say
@@ -19,10 +20,12 @@ from featsift.engine.streaming import Streamer
 from featsift.errors import InputError, RunError
 from featsift.io.writing import disk_fault
 from featsift.printing import command_line, printable, without_credentials
+from featsift.report.dropped import why_dropped
 from featsift.report.page import REPORT, report_page, write_page
 from featsift.report.terminal import summary
 from featsift.report.words import counted
 from featsift.store.result import HeldOut, Result
+from featsift.tracking import MLflowCallback
 from featsift.workflow.assessing import Assessment, Holdout, Nested
 from featsift.workflow.loading import Loader
 from featsift.workflow.run import Run
@@ -48,11 +51,12 @@ def new_run_path() -> Path:
 
 
 def carry_out(request: Request, where: Where, path: Path | None, as_json: bool, trust: bool = False) -> str:
+    trackers = [MLflowCallback()] if request.mlflow else []
     with Streamer(where.backend, where.address, where.jobs) as streamer:
         began, loader = started(), Loader(streamer, request.holdout, request.holdout_from)
         run, assessment = _prepared(request, where, path, loader)
-        run.folder.trust = trust
-        return _carry_out(run, assessment, request, where, path, as_json, began)
+        run.folder.trust, streamer.reserves_cpus = trust, False
+        return _carry_out(run, assessment, request, where, path, as_json, began, trackers)
 
 
 def _prepared(
@@ -93,6 +97,7 @@ def _carry_out(
     path: Path | None,
     as_json: bool,
     began: float,
+    trackers: list[Any],
 ) -> str:
     config = run.config
     deadline = None
@@ -103,10 +108,11 @@ def _carry_out(
     resume = command_line(["featsift", "resume", str(path), *where.words()])
     try:
         with (
-            showing_progress(config.scoring, deadline) as display,
-            run.open(None if run.folder.durable else path, display),
+            showing_progress(config.scoring, deadline, assessment.n_searches if assessment else 0) as display,
+            run.open(None if run.folder.durable else path, [display, *trackers]),
         ):
             result = run.select(deadline, assessment)
+        end_as_search(run)
         if result.stop_reason == "interrupted":
             raise KeyboardInterrupt
     except KeyboardInterrupt:
@@ -157,6 +163,7 @@ def as_object(result: Result, path: Path) -> dict[str, Any]:
         "score": result.chosen.score,
         "run": str(path.absolute()),
         "cost": result.chosen.cost,
+        "dropped": {name: why.to_json() for name, why in why_dropped(result).items()},
         **result.model_dump(
             include={*same.split(), "front", "substitutes", "contributions", "set_aside", "notes"}
         ),

@@ -1,4 +1,4 @@
-"""rank, reduce, apply and predict."""
+"""rank, reduce, apply, predict and export."""
 
 import json
 from functools import partial
@@ -102,3 +102,14 @@ def predict(
     return replay_run(
         make, run, data, keep or [], out, trust, address, decimal=decimal, date_format=date_format
     )
+
+
+def export(
+    run: RunArgument,
+    out: Annotated[str, of_output("FOLDER", "A new or empty folder, or an earlier export.")],
+    trust: Trust = False,
+) -> str:
+    """Write the model that `select --refit` stored, so that it predicts without featsift."""
+    from featsift.cli.transforming import export_run
+
+    return export_run(run, out, trust)

@@ -49,7 +49,7 @@ def demo() -> str:
         "and only on all three together, so no test of single columns or pairs can find them.\n"
     )
     run = prepare_run(FeatureSearch("knn", "fuse", max_evals=30_000), X, y)
-    with showing_progress("roc_auc") as display, run.open(observer=display):
+    with showing_progress("roc_auc") as display, run.open(callbacks=[display]):
         result = run.select(explains=False)
     if result.stop_reason == "interrupted":
         raise KeyboardInterrupt

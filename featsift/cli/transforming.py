@@ -1,4 +1,4 @@
-"""Carrying out rank, reduce, apply and predict."""
+"""Carrying out rank, reduce, apply, predict and export."""
 
 import os
 import sys
@@ -16,9 +16,11 @@ from featsift.cli.command import say
 from featsift.cli.option_sets import Where
 from featsift.cli.preparing import own_directory, read_table, source_of, stored_request
 from featsift.cli.progress import showing_progress
+from featsift.cli.request import refuse_uri
 from featsift.engine.backends.backend import Backend, check_backend
 from featsift.engine.session import Session
 from featsift.errors import InputError, listing
+from featsift.events import Phase
 from featsift.io.source import TableSource
 from featsift.io.table import Table, load_features
 from featsift.io.writing import check_output, write_table
@@ -26,7 +28,9 @@ from featsift.printing import printable
 from featsift.report.words import counted
 from featsift.store.run_folder import RunFolder
 from featsift.store.trust import is_within
-from featsift.workflow.applying import NewRows, Replay, joined_frames, named_frame
+from featsift.workflow.applying import NewRows, Replay, joined_frames, named_frame, stored_model
+from featsift.workflow.export.writing import export
+from featsift.workflow.final_model import completed
 
 
 def _read_aloud(source: TableSource, need_target: bool) -> Table:
@@ -47,7 +51,7 @@ def rank_table(source: TableSource, where: Where, method: str, settings: Sequenc
     data = _read_aloud(source, need_target=True).data
     ranker.check_dataset(data)
     with Backend(where.backend, where.address, where.jobs) as backend, showing_progress() as display:
-        display.phase("Ranking")
+        display(Phase("Ranking"))
         ranker = Session(backend, RunFolder(None)).run(partial(ranker.fit_dataset, data), method)[0]
     ranking = [data.names[column] for column in np.argsort(ranker.ranking_)]
     scores = dict(zip(data.names, ranker.scores_.tolist(), strict=True))
@@ -106,11 +110,26 @@ def replay_run(
     check_output(out, inputs := [path, *request.files, *tables])
     if RunFolder(run).owns(out):
         raise InputError(f"{out} belongs to the run in {run}, and is never overwritten. Choose another name.")
-    for directory in (own_directory(request, Path(run), trust), os.getcwd()):  # of the user's own modules
+    replay = make(_opened(run, trust), NewRows(replace(source_of(request), path=path), keep, **written))
+    return _wrote(replay.write(out, inputs, address), out)
+
+
+def _opened(run: str, trust: bool) -> RunFolder:
+    """With the user's own modules in reach. A run from Python has no directory of its own."""
+    folder = RunFolder(run, trust)
+    own = own_directory(stored_request(run), Path(run), trust) if "request" in folder.description() else ""
+    for directory in (own, os.getcwd()):
         if directory and (trust or not is_within(directory, Path(run))):
             sys.path.append(directory)
-    replay = make(RunFolder(run, trust), NewRows(replace(source_of(request), path=path), keep, **written))
-    return _wrote(replay.write(out, inputs, address), out)
+    return folder
+
+
+def export_run(run: str, out: str, trust: bool) -> str:
+    refuse_uri(out)
+    selection, model = stored_model(folder := _opened(run, trust), run)
+    for caution in export(model, selection, completed(folder.schema(), selection, model), Path(out)):
+        say("Note", caution)
+    return printable(f"Wrote the model of {counted(len(model.features), 'column')} to {out}.")
 
 
 def _wrote(shape: tuple[int, int], out: str) -> str:

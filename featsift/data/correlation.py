@@ -1,4 +1,4 @@
-"""Which columns resemble each other: the short list from which substitutes are tried."""
+"""Which columns resemble each other: substitutes are sought among them, and the closest count as one."""
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +10,7 @@ from featsift.data.matrix import column_chunks, take_rows
 from featsift.data.sampling import codes_of, random_rows
 
 _SAMPLE_ROWS = 2000
+NEAR_COPY = 0.9
 
 
 def correlations(data: Dataset, columns: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -35,3 +36,21 @@ def correlations(data: Dataset, columns: np.ndarray, others: np.ndarray) -> np.n
         return abs(SparseColumns(encoding.X[:, others], np.full(len(rows), 1 / len(rows))) @ own.T).T
     chunks = column_chunks(len(rows), len(others))
     return np.hstack([abs(own @ unit_vectors(others[chunk]).T) for chunk in chunks])
+
+
+def repeated(data: Dataset, columns: np.ndarray, others: np.ndarray) -> dict[int, int]:
+    """For each of `others` that is a near copy of some of `columns`, the closest."""
+    if not len(columns) or not len(others):
+        return {}
+    found = correlations(data, columns, others).round(9)
+    is_near = found.max(axis=0) >= NEAR_COPY
+    return dict(zip(others[is_near].tolist(), columns[found.argmax(axis=0)[is_near]].tolist(), strict=True))
+
+
+def leaders(data: Dataset, columns: np.ndarray) -> np.ndarray:
+    """For each column, the first of them that leads a group and is its near copy, or else itself."""
+    is_near, heads = correlations(data, columns, columns) >= NEAR_COPY, np.arange(len(columns))
+    for place in range(len(columns)):
+        if heads[place] == place:
+            heads[place:][is_near[place, place:] & (heads[place:] >= place)] = place
+    return columns[heads]

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import FrameType
 
+NO_SIGNAL = 0
+
 
 @dataclass
 class Interruption:
@@ -19,12 +21,17 @@ class Interruption:
     def request(self, number: int) -> None:
         self.number, self.at = number, time.monotonic()
 
+    def stop(self) -> None:
+        """Without a signal, so the answer may take its time."""
+        if self.number is None:
+            self.request(NO_SIGNAL)
+
     @contextmanager
     def listening(self) -> Iterator[None]:
         """Meanwhile Ctrl-C and SIGTERM end a search at a safe point; a second signal ends it at once."""
 
         def handle(number: int, frame: FrameType | None) -> None:
-            if self.number is not None and time.monotonic() - self.at > 0.2:  # a wrapper may pass it on too
+            if self.number and time.monotonic() - self.at > 0.2:  # a wrapper may pass it on too
                 raise KeyboardInterrupt
             self.request(number)
 

@@ -14,7 +14,7 @@ from featsift.strategies.protocol import Verdict
 
 
 @dataclass(frozen=True)
-class Progress:
+class Status:
     evaluations: int
     expected: int | None
     best: float | None  # the best score, or the strategy's own best reward

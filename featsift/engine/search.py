@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from featsift.data.ragged import Ragged
+from featsift.engine.budget import NO_SIGNAL
 from featsift.engine.dispatch import Dispatcher
 from featsift.engine.evaluator import Evaluator
 from featsift.engine.front import Best, Choice, Front, Tolerance, choose, has_answer
 from featsift.engine.guess import MOST_GUESSED, filter_scores, guessed_size
-from featsift.engine.outcome import Progress, facts_of_job, facts_of_verdict, point_of
+from featsift.engine.outcome import Status, facts_of_job, facts_of_verdict, point_of
 from featsift.engine.prefixes import (
     MOST_PREFIXES,
     prefix_batch,
@@ -26,6 +27,7 @@ from featsift.engine.racing import ModelRace
 from featsift.engine.session import Session
 from featsift.engine.worker import Job
 from featsift.errors import InputError, RunError
+from featsift.events import NewBest
 from featsift.scorers.choice import model_traits
 from featsift.scorers.protocol import Effort, Subsets
 from featsift.store.archive import ARCHIVE, ArchiveWriter
@@ -54,6 +56,7 @@ class SearchSettings:
     baseline: float | None = None  # the score of all features, which a tolerance needs
     shortlist: tuple[str, ...] = ()  # the columns that a guess puts first
     journal: str = JOURNAL  # one holds the scores of one model
+    tells_bests: bool = True
 
 
 class Ending(NamedTuple):
@@ -67,7 +70,7 @@ def run_search(
     job: Job,
     settings: SearchSettings,
     session: Session,
-    watch: Callable[[Progress], None],
+    watch: Callable[[Status], None],
     driver: "type[Driver]",
     **known: Any,
 ) -> Result:
@@ -94,7 +97,7 @@ class Driver:
         session: Session,
         journal: Journal,
         archive: ArchiveWriter,
-        watch: Callable[[Progress], None],
+        watch: Callable[[Status], None],
     ) -> None:
         budget, backend = self._budget, self._backend = session.budget, session.backend
         self._job, self._space, self._settings, self._watch = job, job.space, settings, watch
@@ -131,12 +134,14 @@ class Driver:
         self._n_earlier = 0  # evaluations that progress counts, but that were another evaluator's
         self._started = self._reported = time.perf_counter()
         self._history: list[tuple[float, int, float]] = []
+        self._on_best, self._best_told = session.on_best, -np.inf
 
     def run(self) -> dict[str, Any]:
         """Gives its part of the Result."""
         evaluator, dispatcher = self._evaluator, self._dispatcher
         stop_reason, ranking, n_evals, seconds = self._search()
         self._require_answer()
+        self._tell_new_best()
         choice = self._choice()
         largest = max(self._space.max_size, choice.size)
         front = [best for size, best in sorted(self._front.by_size.items()) if size <= largest]
@@ -232,7 +237,17 @@ class Driver:
             reply = evaluator.answer(request, self._room())  # the evaluation that was kept back is free again
         if len(self._front.by_size) > n_sizes and len(self._history) < _MOST_HISTORY:
             self._report(0)
+        self._tell_new_best()
         return reply
+
+    def _tell_new_best(self) -> None:
+        """Only between requests, so that no timing shows in the sequence."""
+        size = self._front.best_size(self._space.n_units)
+        if size is None or self._problem.steered or not self._settings.tells_bests:
+            return
+        if beats((best := self._front.by_size[size]).score, self._best_told):
+            self._best_told = best.score
+            self._on_best(NewBest(tuple(point_of(best, self._job).features), best.score))
 
     def _conclude(self, stop_reason: str) -> np.ndarray:
         """Score what is still needed for an answer, and return the ranking of the units."""
@@ -350,7 +365,8 @@ class Driver:
     def _time_is_up(self) -> str | None:
         """The stop reason, if the deadline or a signal ends the present phase."""
         if self._concluding:
-            return self._budget.over(early=-self._overtime(), patience=_LAST_STEP_SECONDS)
+            is_urgent = self._budget.interruption.number != NO_SIGNAL or self._front.by_size
+            return self._budget.over(-self._overtime(), patience=_LAST_STEP_SECONDS if is_urgent else np.inf)
         return self._budget.over(early=self._reserve)
 
     def _overtime(self) -> float:
@@ -382,9 +398,7 @@ class Driver:
                 history.pop()  # a flat stretch needs only its two ends
             history.append((self._seconds(), n_evals, best))
         done = min(n_evals + under_way, self._budget.max_evals or n_evals + under_way)
-        self._watch(
-            Progress(done, self._expected, best, is_reward, self._best_so_far, self._backend.pool.size)
-        )
+        self._watch(Status(done, self._expected, best, is_reward, self._best_so_far, self._backend.pool.size))
 
     def _best_so_far(self) -> np.ndarray:
         space, verdict = self._space, self._verdict

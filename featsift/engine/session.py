@@ -14,6 +14,7 @@ from featsift.engine.budget import Budget
 from featsift.engine.dispatch import Dispatcher, Work
 from featsift.engine.worker import Job
 from featsift.errors import RunError
+from featsift.events import NewBest
 from featsift.scorers.protocol import Subsets
 from featsift.store.folder import Folder
 from featsift.store.journal import Journal
@@ -39,6 +40,7 @@ class Session:
     folder: Folder
     budget: Budget = field(default_factory=Budget)
     watch: Callable[[int, int], None] = lambda done, total: None  # is told how far `score` has come
+    on_best: Callable[[NewBest], None] = lambda event: None
 
     def until(self, deadline: float | None, max_evals: int | None = None) -> Self:
         return replace(self, budget=Budget(max_evals, deadline, self.budget.interruption))

@@ -64,6 +64,12 @@ def cleaner_of(model: Any) -> Any:
     return first if is_ours else None
 
 
+def cleaning_of(cleaner: Any, count: int) -> Cleaning:
+    """That of a fitted first step for so many features, or of None."""
+    parts = getattr(cleaner, "cleaning_", None) or (getattr(cleaner, "kw_args", None) or {}).get("cleaning")
+    return Cleaning(*parts) if parts else Cleaning.none(count)
+
+
 def tell_cleaning(cleaner: Any, cleaning: Cleaning) -> None:
     if type(cleaner) is Prepare:
         cleaner.cleaning = tuple(cleaning)

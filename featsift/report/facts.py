@@ -38,13 +38,13 @@ def feature_rows(result: Result) -> list[FeatureRow]:
     """Best first."""
     group_of = {name: group for group in result.groups for name in group}
     units = {group_of.get(name, [name])[0]: group_of.get(name, [name]) for name in result.selected}
-    included = set(result.included)
+    included, groups = set(result.included), groups_of(result)
     return [
         FeatureRow(
             columns,
             first in included,
             (result.contributions or {}).get(first),
-            _frequency(result, first),
+            _frequency(result, groups[first]),
             [] if result.signal is False else (result.substitutes or {}).get(first, []),
             (result.q_values or {}).get(first),
             any(name in (result.drift or {}) for name in columns),
@@ -55,10 +55,19 @@ def feature_rows(result: Result) -> list[FeatureRow]:
     ]
 
 
-def _frequency(result: Result, name: str) -> float | None:
+def groups_of(result: Result) -> dict[str, list[str]]:
+    """Each selected column, with its cluster and its near copies."""
+    groups = {name: result.cluster_of(name) for name in result.selected}
+    for name, of in result.repeats.items():
+        groups[of].append(name)
+    return groups
+
+
+def _frequency(result: Result, group: list[str]) -> float | None:
     if not (result.held_out and result.held_out.kind == "nested"):
         return None
-    return max(result.held_out.frequencies.get(one, 0.0) for one in result.cluster_of(name))
+    shares = result.held_out.group_frequencies or result.held_out.frequencies
+    return max(shares.get(one, 0.0) for one in group)
 
 
 def has_clusters(result: Result) -> bool:
@@ -102,7 +111,7 @@ def also_frequent(result: Result) -> dict[str, float]:
     """Features that were not selected, though several outer folds chose them."""
     if result.held_out is None or result.signal is False or _no_better_than(result.held_out):
         return {}
-    selected = {one for name in result.selected for one in result.cluster_of(name)}
+    selected = {one for group in groups_of(result).values() for one in group}
     once = 1 / len(result.held_out.fold_scores)
     others = [one for one in result.held_out.frequencies.items() if one[0] not in selected and one[1] > once]
     return dict(others[:_MOST_OTHERS])
@@ -130,9 +139,15 @@ def baselines(held_out: HeldOut) -> list[Baseline]:
 
 
 def stability(held_out: HeldOut, result: Result | None = None) -> float | None:
-    """Nogueira's index; None if it is unknown, or if no fold chose anything beyond the included features."""
+    """Nogueira's index by group; None if it is unknown, or if no fold chose anything beyond the included features."""
     chosen = held_out.frequencies.keys() - set(result.included if result else ())
-    return held_out.stability if chosen else None
+    index = held_out.stability if held_out.group_stability is None else held_out.group_stability
+    return index if chosen else None
+
+
+def counts_groups(held_out: HeldOut) -> bool:
+    """Whether the folds chose some near copies of each other."""
+    return held_out.group_stability not in (None, held_out.stability)
 
 
 def size_aside(result: Result) -> str | None:
@@ -170,7 +185,7 @@ def cautions(held_out: HeldOut, result: Result | None = None) -> list[str]:
         found.append(
             "All features score higher on these rows. To avoid that loss, ask for more with a tolerance."
         )
-    if held_out.stability is not None and held_out.stability < _LOW_STABILITY:
+    if (index := stability(held_out)) is not None and index < _LOW_STABILITY:
         predicts = result is not None and result.signal is not False and not rival
         rows = feature_rows(result) if result and predicts else []
         steady = [row.label for row in rows if not row.included and (row.frequency or 0) >= _MOST_FOLDS]
@@ -251,11 +266,3 @@ def method(result: Result) -> dict[str, str]:
         "Model": f"{model}, on {words.counted(result.n_folds, 'fold')}; {scorer}",
         "Search": f"{strategy} {words.stop_phrase(result)}{work}",
     } | ({"Racing": words.steering(result.surrogate)} if result.surrogate else {})
-
-
-def set_aside(result: Result) -> dict[str, list[str]]:
-    """The columns, by the reason."""
-    by_reason: dict[str, list[str]] = {}
-    for name, reason in result.set_aside.items():
-        by_reason.setdefault(reason, []).append(name)
-    return by_reason

@@ -2,6 +2,7 @@
 
 from statistics import fmean
 
+from featsift.data.correlation import NEAR_COPY
 from featsift.errors import listing
 from featsift.printing import command_line
 from featsift.report import facts, tested, words
@@ -184,6 +185,8 @@ def _assessment(result: Result, held_out: HeldOut) -> list[str]:
         counted_by = ", with overlapping clusters counted as one," * bool(
             result.tests and result.tests.chains
         )
+        if facts.counts_groups(held_out):
+            counted_by = f", with features that correlate by at least {NEAR_COPY} counted as one,"
         sentences.append(
             f"The stability of the selection{counted_by} was {stability:.2f} (Nogueira et al., 2018)."
         )

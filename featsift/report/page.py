@@ -7,9 +7,10 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from featsift.data.correlation import NEAR_COPY
 from featsift.io.writing import atomic_path
 from featsift.printing import command_line, printable
-from featsift.report import facts, methods, words
+from featsift.report import dropped, facts, methods, words
 from featsift.store.result import HeldOut, Result
 
 REPORT = "report.html"
@@ -25,7 +26,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,  # markup passes as it is
     )
-    templates.globals.update(facts=facts, methods=methods, words=words)
+    templates.globals.update(facts=facts, reasons=dropped, near_copy=NEAR_COPY, methods=methods, words=words)
     templates.filters.update(score=words.shown_score, command=command_line, shaped=format)
     return templates
 
@@ -47,15 +48,16 @@ def drawn(plot: Any, *of: Any) -> Markup:
 def report_page(result: Result) -> str:
     from featsift.report import graph, plots
 
-    wanted = {"sizes": plots.sizes, "progress": plots.progress, "stages": graph.stages}
-    if result.surrogate and not result.history:  # the surrogate's scores are never shown
-        del wanted["progress"]
-    if result.contributions and result.signal is not False:
-        wanted["features"] = plots.features
-    if result.curve:
-        wanted["curve"] = plots.curve
-    if facts.periods(result):
-        wanted["periods"] = plots.periods
+    # A plot needs two points.
+    points = {
+        "sizes": result.front,
+        "progress": {score for _, _, score in result.history},
+        "features": result.contributions if result.signal is not False else None,
+        "curve": result.curve,
+        "periods": facts.periods(result),
+    }
+    wanted = {name: getattr(plots, name) for name, own in points.items() if len(own or ()) > 1}
+    wanted["stages"] = graph.stages
     drawings = {name: drawn(plot, result) for name, plot in wanted.items()}
     for kind in result.held_out.curves if result.held_out else ():
         drawings[kind] = drawn(plots.predictions, result, kind)
@@ -65,11 +67,9 @@ def report_page(result: Result) -> str:
 def search_fragment(result: Result) -> str:
     from featsift.report import plots
 
-    return render(
-        "notebook_search.html",
-        result=result,
-        sizes=drawn(plots.curve if result.curve else plots.sizes, result),
-    )
+    plot = plots.curve if result.curve else plots.sizes
+    sizes = drawn(plot, result) if len(result.curve or result.front) > 1 else None
+    return render("notebook_search.html", result=result, sizes=sizes)
 
 
 def held_out_fragment(held_out: HeldOut) -> str:

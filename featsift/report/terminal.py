@@ -6,6 +6,7 @@ from featsift.assessment.fold_result import PARQUET
 from featsift.errors import listing
 from featsift.printing import command_line, printable
 from featsift.report import facts, words
+from featsift.report.dropped import SET_ASIDE, by_reason
 from featsift.report.words import shown_score
 from featsift.store.result import HeldOut, Result
 
@@ -113,7 +114,8 @@ def _held_out(result: Result, held_out: HeldOut) -> list[str]:
         for one in facts.baselines(held_out)
     ]
     if (stability := facts.stability(held_out, result)) is not None:
-        sentences.append(f"Stability: {stability:.2f} ({words.STABILITY_SCALE})")
+        by_group = ", with near copies counted as one" * facts.counts_groups(held_out)
+        sentences.append(f"Stability: {stability:.2f}{by_group} ({words.STABILITY_SCALE})")
         shares = [f"{row.label} {row.frequency:.0%}" for row in facts.feature_rows(result)[:_MOST_FEATURES]]
         if shares and result.signal is not False:
             each = "each, or one of its cluster" if facts.has_clusters(result) else "each"
@@ -181,5 +183,6 @@ def _method(result: Result) -> list[str]:
 
 
 def _notes(result: Result) -> list[str]:
-    notes = [f"Set aside {listing(names)}: {reason}." for reason, names in facts.set_aside(result).items()]
+    aside = {why.detail: names for why, names in by_reason(result).items() if why.reason == SET_ASIDE}
+    notes = [f"Set aside {listing(names)}: {reason}." for reason, names in aside.items()]
     return _wrapped(*notes, *facts.notes(result), label="Note    ")

@@ -119,6 +119,9 @@ class HeldOut(_Plain):
     permutation_scores: list[float]
     p_value: float | None
     seconds: float
+    # As `frequencies` and `stability`, where closely correlated features count as one:
+    group_frequencies: dict[str, float] = {}
+    group_stability: float | None = None
     scoring: str = ""
     test_rows: int = 0  # in the mean fold
     search_seconds: float = 0.0  # stages and search; the median fold, since the first loads the kernels
@@ -198,6 +201,10 @@ class Result(_Plain):
     contributions: dict[str, float] | None = None
     substitutes: dict[str, list[str]] | None = None
     groups: list[list[str]] = []  # the chosen groups of several columns; known with the contributions
+    repeats: dict[
+        str, str
+    ] = {}  # for an unselected column, the selected one with which it correlates closely
+    too_dear: list[str] = []  # those that the money left over does not buy
     held_out: HeldOut | None = None
     signal: bool | None = None  # False if chance alone would often give as much; None if that was not tested
     fdr: float | None = None
@@ -264,7 +271,15 @@ class Result(_Plain):
             features = [name for name in self.candidates if name in prefix]
             front.setdefault(size, Point(size=size, features=features, score=score, fold_scores=[]))
         points = [front[one] for one in sorted(front)]
-        return self.but(size=int(size), size_rule="with_size", groups=[], front=points, **outdated)
+        return self.but(
+            size=int(size),
+            size_rule="with_size",
+            groups=[],
+            repeats={},
+            too_dear=[],
+            front=points,
+            **outdated,
+        )
 
     def curve_at(self, size: int) -> float:
         """Between two of the curve's sizes, on the line through them, with sizes on a log scale."""

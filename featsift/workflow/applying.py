@@ -93,13 +93,18 @@ def applying(folder: RunFolder, rows: NewRows, n_features: int | None) -> Replay
     return _replay(folder, replace(rows, keep=keep), selection, chosen)
 
 
-def predicting(folder: RunFolder, rows: NewRows, typed: str) -> Replay:
+def stored_model(folder: RunFolder, typed: str) -> tuple[Selection, FinalModel]:
     """`typed` is the folder as the user named it."""
     selection = load_selection(folder)[0]
     model = load_final_model(folder, selection.result.chosen.features)
     if model is None:
         again = command_line(["featsift", "resume", typed, "--refit"])
         raise InputError(f"The run in {typed} has no final model. Fit and store one with: {again}")
+    return selection, model
+
+
+def predicting(folder: RunFolder, rows: NewRows, typed: str) -> Replay:
+    selection, model = stored_model(folder, typed)
     return _replay(folder, rows, selection, model.features, model)
 
 

@@ -25,11 +25,12 @@ from featsift.assessment.testing import FitAndTest, Needs, SplitTest, Tested
 from featsift.data.dataset import Dataset
 from featsift.data.folds import in_order_of, is_count
 from featsift.engine.backends.pool import Shared
-from featsift.engine.budget import Interruption
+from featsift.engine.budget import NO_SIGNAL, Interruption
 from featsift.engine.stages.fitted import changes_rows
 from featsift.engine.stages.fitting import bag_numbers
 from featsift.engine.stages.runner import leaves
 from featsift.errors import InputError
+from featsift.events import Progress
 from featsift.store.digests import digest, fingerprint
 from featsift.store.result import HeldOut
 from featsift.store.run_folder import RunFolder
@@ -42,7 +43,6 @@ _SEARCHING_SHARE = 0.9  # of a fold's time; the rest is for its held-out score
 _BASELINES_SHARE = 0.08  # of all folds' time
 # The models of a few large folds that lack a class differ too much for their outputs to be compared.
 _LARGEST_POOLED_SHARE = 0.2
-_NO_SIGNAL = 0
 
 
 class _Unfinished(NamedTuple):
@@ -131,7 +131,9 @@ class Assessment(ABC):
                 _finish([one], None, 1)
             return test.result
 
-        watch = partial(run.observer.searches, name)
+        def watch(done: int) -> None:
+            run.callbacks(Progress(name, done, count, "searches"))
+
         results = _on_threads(work, count, at_once, run.interruption, watch) if self.n_searches else [work(0)]
         _finish([unfinished[place] for place in sorted(unfinished)], deadline, at_once)
         if (held_out := self._summary(results)) is None:
@@ -267,7 +269,7 @@ class Holdout(Assessment):
         self._timed = timed
 
     def execute(self, deadline: float | None = None, *more: Any, **keywords: Any) -> HeldOut | None:
-        self._run.observer.phase("Scoring the held-out rows")
+        self._run.callbacks.phase("Scoring the held-out rows")
         return super().execute(deadline if self._timed else None)
 
     def _place(self, split: Split) -> tuple[RunFolder, Any]:
@@ -299,7 +301,7 @@ def _on_threads(
     count: int,
     at_once: int,
     interruption: Interruption,
-    watch: Callable[[int, int], None],
+    watch: Callable[[int], None],
 ) -> list[FoldResult | None]:
     """The threads only drive the searches; the run's workers score. The first failure ends them all."""
     with ThreadPoolExecutor(at_once) as drivers:
@@ -310,11 +312,10 @@ def _on_threads(
                 results = [future.result() for future in futures if future in done]
                 if not pending:
                     return results
-                watch(len(done), count)
+                watch(len(done))
         except BaseException:
-            if interruption.number is None:
-                interruption.request(_NO_SIGNAL)
+            interruption.stop()
             drivers.shutdown(cancel_futures=True)
-            if interruption.number == _NO_SIGNAL:  # the workers may have other work
+            if interruption.number == NO_SIGNAL:  # the workers may have other work
                 interruption.number = None
             raise

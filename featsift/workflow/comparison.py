@@ -1,6 +1,6 @@
 """Several searches, assessed on the same outer folds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from featsift.assessment.splits import OuterFolds
 from featsift.errors import InputError, RunError
+from featsift.events import Callback
 from featsift.store.result import HeldOut
 from featsift.workflow.assessing import Nested
 from featsift.workflow.identity import describe
-from featsift.workflow.run import Observer, Run
+from featsift.workflow.run import Run
 
 
 @dataclass
@@ -51,7 +52,7 @@ class Comparison:
         )
 
     def assess(
-        self, runs: Mapping[str, Callable[[], Run]], outer: OuterFolds, observer: Observer | None = None
+        self, runs: Mapping[str, Callable[[], Run]], outer: OuterFolds, callbacks: Sequence[Callback] = ()
     ) -> None:
         """Assess each run into `results` or `refusals`. The first run gives the workers and the folds' seed."""
         host, references = None, dict[str, HeldOut]()
@@ -65,8 +66,8 @@ class Comparison:
                     )
                     seed = (host or run).config.random_state
                     nested = Nested(run, outer, model not in references, seed)
-                    host = host or stack.enter_context(run.open(observer=observer))
-                    run.within(host).observer = host.observer
+                    host = host or stack.enter_context(run.open(callbacks=callbacks))
+                    run.within(host).callbacks = host.callbacks
                     result = nested.execute(seconds_each=run.config.max_time, name=f"Assessing {name}")
                 except (InputError, RunError) as error:
                     self.refusals[name] = str(error)

@@ -55,6 +55,7 @@ class SearchConfig(Settings):
     fdr: float | None = Field(None, gt=0, lt=1)
     refit: bool = False
     all_relevant: bool = False
+    callbacks: Any = None
 
     @classmethod
     def _title(cls) -> str:
@@ -68,6 +69,14 @@ class SearchConfig(Settings):
         if isinstance(value, np.random.RandomState):
             return int(value.randint(2**31))
         return int(value) if isinstance(value, Integral) else 0 if value is None else value
+
+    @field_validator("callbacks")
+    @classmethod
+    def _as_list(cls, value: Any) -> Any:
+        given = value if isinstance(value, list | tuple) else [] if value is None else [value]
+        if not all(callable(one) and not isinstance(one, type) for one in given):
+            raise ValueError("Give a list of functions, or of objects that can be called with an event")
+        return list(given) or None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -11,7 +11,7 @@ import numpy as np
 from featsift.assessment.coefficients import coefficients_of
 from featsift.assessment.drift import drifting
 from featsift.assessment.periods import layout_of
-from featsift.data.correlation import correlations
+from featsift.data.correlation import NEAR_COPY, correlations, repeated
 from featsift.data.dataset import Dataset
 from featsift.data.ragged import Ragged
 from featsift.engine.evaluator import in_columns
@@ -31,8 +31,6 @@ _MOST_EXPLAINED = 100
 # A substitute is sought among the columns most correlated with the feature: this many, if they pass the floor.
 _TRIED_COMPILED, _TRIED_GENERAL = 25, 5
 _LEAST_CORRELATION = 0.5
-# Where the feature can simply be dropped, any column at all would pass for it. So only near copies count.
-_NEAR_COPY = 0.9
 _MOST_TESTED = 100
 # After the surrogate's shortlist, the model scores the removal of so many features, and so many substitutes of each.
 _MOST_CONFIRMED, _CONFIRMED_SUBSTITUTES = 20, 2
@@ -85,8 +83,9 @@ def explain(result: Result, job: Job, session: Session, shortlists: bool = False
         without = {
             names[column]: score for unit, score in zip(explained, dropped, strict=True) for column in unit
         }
+        # Where the feature can simply be dropped, any column at all would pass for it. So only near copies count.
         least = {
-            int(unit[0]): _LEAST_CORRELATION if beats(floor, score) else _NEAR_COPY
+            int(unit[0]): _LEAST_CORRELATION if beats(floor, score) else NEAR_COPY
             for unit, score in zip(explained, dropped, strict=True)
             if len(unit) == 1 and unit[0] not in space.forced.items
         }
@@ -113,6 +112,20 @@ def explain(result: Result, job: Job, session: Session, shortlists: bool = False
     }
     groups = [[names[column] for column in unit] for unit in units if len(unit) > 1]
     return result.but(contributions=contributions, substitutes=substitutes, groups=groups)
+
+
+def with_reasons(result: Result, job: Job) -> Result:
+    """With what the data and the costs say of the columns that were left out."""
+    names, space = job.data.names, job.space
+    chosen = space.units_of(result.selected, "selected")
+    left, place = space.outside(chosen), {name: column for column, name in enumerate(names)}
+    first = np.array([place[name] for name in result.selected[:_MOST_EXPLAINED]], dtype=np.int64)
+    copies = repeated(job.data, first, space.units.take(left).items)
+    costs = np.zeros(space.n_units) if space.costs is None else space.costs
+    dear = space.units.take(left[costs[chosen].sum() + costs[left] > space.spendable]).items
+    return result.but(
+        repeats={names[one]: names[of] for one, of in copies.items()}, too_dear=[names[one] for one in dear]
+    )
 
 
 def missing_sizes(result: Result, space: SearchSpace) -> list[int]:

@@ -37,6 +37,7 @@ _NOT_IDENTITY = {
     "run_dir",
     "verbose",
     "refit",
+    "callbacks",
 }
 # From a method's key, such as "ranker relieff", to its settings' defaults.
 Defaults: TypeAlias = dict[str, dict[str, Any]]

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from featsift.engine.outcome import Progress
+from featsift.engine.outcome import Status
 from featsift.store.objects import library_versions
 from featsift.store.result import Result
 from featsift.store.run_folder import RESULT, STATUS, RunFolder
@@ -29,15 +29,11 @@ class Record:
         }
         self._written = time.monotonic()
 
-    def progress(self, progress: Progress, names: tuple[str, ...]) -> None:
-        if (
-            self.folder.durable
-            and progress.evaluations
-            and time.monotonic() - self._written > _STATUS_SECONDS
-        ):
+    def progress(self, status: Status, names: tuple[str, ...]) -> None:
+        if self.folder.durable and status.evaluations and time.monotonic() - self._written > _STATUS_SECONDS:
             self.update(
-                evaluations=progress.evaluations,
-                selected=[names[column] for column in progress.best_so_far()],
+                evaluations=status.evaluations,
+                selected=[names[column] for column in status.best_so_far()],
             )
 
     def update(self, **changes: Any) -> None:

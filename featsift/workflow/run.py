@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -19,7 +19,7 @@ from featsift.data.schema import Schema
 from featsift.engine.backends.backend import Backend
 from featsift.engine.backends.pool import Local, Shared
 from featsift.engine.budget import Budget, Interruption
-from featsift.engine.outcome import Progress
+from featsift.engine.outcome import Status
 from featsift.engine.search import Driver, SearchSettings, run_search, score_all_features
 from featsift.engine.session import OutOfTime, Session
 from featsift.engine.stages.fitted import FittedStages
@@ -27,6 +27,7 @@ from featsift.engine.stages.runner import StageRunner, are_blind, merges_rows
 from featsift.engine.steering import SteeredDriver
 from featsift.engine.worker import Job
 from featsift.errors import InputError, RunError
+from featsift.events import Callback, Progress
 from featsift.models.adapters.estimators import has_one_booster, seeded
 from featsift.models.cross_validation import CrossValidation
 from featsift.native_threads import BOOSTER_THREADS
@@ -40,12 +41,14 @@ from featsift.strategies import STRATEGIES
 from featsift.strategies.space import SearchSpace
 from featsift.workflow.auto.deciding import Asked, Decision, decide
 from featsift.workflow.auto.planner import Auto
+from featsift.workflow.callbacks import Callbacks
 from featsift.workflow.config import SearchConfig, seconds_of
 from featsift.workflow.explanation import (
     described,
     explain,
     missing_sizes,
     with_proposed_sizes,
+    with_reasons,
     with_smaller_sizes,
 )
 from featsift.workflow.final_model import FinalModel, fit_final_model, load_final_model, store_final_model
@@ -79,22 +82,6 @@ class _Staged(NamedTuple):
 def _after(share: float, deadline: float | None) -> float | None:
     """When that share of the time left has passed."""
     return deadline and time.monotonic() + share * (deadline - time.monotonic())
-
-
-class Observer:
-    """Is told how a run goes. This one shows nothing."""
-
-    def phase(self, name: str) -> None: ...
-
-    def search(self, progress: Progress) -> None: ...
-
-    def searches(self, name: str, done: int, total: int) -> None: ...
-
-    def scores(self, done: int, total: int) -> None:
-        """Of subsets, within the present phase."""
-
-    def expect(self, n_searches: int) -> None:
-        """So many will follow the run's own."""
 
 
 class Assessing(Protocol):
@@ -131,7 +118,7 @@ class Run(Preparation):
         schema: Schema | None = None,
         **known: Any,
     ) -> None:
-        self.known, self.observer, self.schema = known, Observer(), schema or Schema(others=None)
+        self.known, self.callbacks, self.schema = known, Callbacks(), schema or Schema(others=None)
         self._stored = (stored or {}) | {"schema": self.schema.to_json()}
         self.folder, self._assessed = RunFolder(None if parent else config.run_dir), assessed
         earlier = self.folder.description() if self.folder.has(RUN) else None
@@ -177,10 +164,11 @@ class Run(Preparation):
         return names | earlier | {key: now[key] for key in now.keys() & renewed}
 
     @contextmanager
-    def open(self, path: Path | None = None, observer: Observer | None = None) -> Iterator[Self]:
+    def open(self, path: Path | None = None, callbacks: Sequence[Callback] = ()) -> Iterator[Self]:
         """Lock the folder, start the workers, and listen for Ctrl-C. `path` is a new folder, for a run without one."""
         self.folder = folder = RunFolder(path) if path else self.folder
-        self.observer, self.interruption, begun = observer or Observer(), Interruption(), folder.has(RUN)
+        self.interruption, begun = Interruption(), folder.has(RUN)
+        self.callbacks = Callbacks(callbacks, self.interruption)
         description = self._description() if folder.durable else {}
         with ExitStack() as stack:
             stack.enter_context(folder.writing(description, anew=bool(self.restart_note)))
@@ -210,7 +198,7 @@ class Run(Preparation):
 
     def session(self, deadline: float | None = None, max_evals: int | None = None) -> Session:
         budget = Budget(max_evals, deadline, self.interruption)
-        return Session(self.backend, self.folder, budget, self.observer.scores)
+        return Session(self.backend, self.folder, budget, self.callbacks.count, self.callbacks)
 
     def select(
         self, deadline: float | None = None, assessment: Assessing | None = None, explains: bool = True
@@ -222,7 +210,6 @@ class Run(Preparation):
                 result = self._keep(result.with_held_out(assessment.execute(deadline)))
             return self.record.save(result)
         search_ends = explaining_ends = deadline
-        self.observer.expect(assessment.n_searches if assessment else 0)
         if deadline is not None and explains:
             now = time.monotonic()
             share = (deadline - now) / (1 + (assessment.n_searches if assessment else 0))
@@ -233,12 +220,12 @@ class Run(Preparation):
         self._follow(self.selection.result)
         self._keep(self.record.save(self.selection.result, last=False))
         if explains and self.front_is_owed(self.selection.result):
-            self.observer.phase("Scoring smaller subsets")
+            self.callbacks.phase("Scoring smaller subsets")
             self._keep(self.complete_front(self.selection, explaining_ends))
         if explains and self.selection.result.substitutes is None:
-            self.observer.phase("Looking for substitutes")
+            self.callbacks.phase("Looking for substitutes")
             self._keep(self.explain(self.selection, explaining_ends))
-        if self.config.refit and self.interruption.number is None:
+        if self.config.refit and not self.interruption.number:  # a callback's stop is no hurry
             self._refit()
         if self.interruption.number is not None:
             self._keep(self.selection.result.but(stop_reason="interrupted"))
@@ -282,7 +269,7 @@ class Run(Preparation):
             return False
 
     def _refit(self) -> None:
-        self.observer.phase("Fitting the final model")
+        self.callbacks.phase("Fitting the final model")
         threads = self.backend.booster_threads(1, self.table.n_rows)
         with BOOSTER_THREADS.offering(threads if has_one_booster(self.validation.estimator) else 1):
             self.final_model = fit_final_model(self.table, self.validation, self.selection, self.training)
@@ -302,7 +289,7 @@ class Run(Preparation):
             self.forced,
             self.groups,
             config.eval_timeout,
-            lambda name: self.observer.phase(f"Stage {name}"),
+            lambda name: self.callbacks.phase(f"Stage {name}"),
         )
         data = data if len(inputs) == data.n_features else data.columns(inputs)
         try:
@@ -352,6 +339,8 @@ class Run(Preparation):
         result = result.but(
             order=list(dict.fromkeys([*result.order, *left_out])),
             notes=notes + result.notes,
+            set_aside=dict.fromkeys(np.delete(np.array(self.table.names, object), self.allowed), "excluded")
+            | result.set_aside,
             stages=list(staged.records),
             rows_searched=result.rows_searched
             or (self.sample.n_rows if self.sample.n_rows != result.rows else None),
@@ -359,9 +348,12 @@ class Run(Preparation):
         self.selection = Selection(result, staged.inputs, staged.stages, staged.origins)
         return self.selection
 
-    def _watch(self, job: Job, progress: Progress) -> None:
-        self.record.progress(progress, job.data.names)
-        self.observer.search(progress)
+    def _watch(self, job: Job, status: Status) -> None:
+        self.record.progress(status, job.data.names)
+        best = status.best, status.is_reward
+        self.callbacks(
+            Progress(status.phase, status.evaluations, status.expected, "evaluations", *best, status.workers)
+        )
 
     def _by_strategy(self, job: Job, settings: SearchSettings, deadline: float | None) -> Result:
         """With the user's tolerance and racing."""
@@ -433,7 +425,9 @@ class Run(Preparation):
             validation = replace(job.validation, estimator=self.validation.estimator)
             job = self._job(job.data, space, validation, job.matrix)
             journal = f"journal-{name}-{n_columns}.bin"
-        settings = SearchSettings(Auto(verdict=decision.verdict(job, tolerates)), journal=journal)
+        settings = SearchSettings(
+            Auto(verdict=decision.verdict(job, tolerates)), journal=journal, tells_bests=False
+        )
         drive = self._by_strategy if tolerates else self._drive
         return decision.applied_to(drive(job, settings, deadline), space)
 
@@ -481,6 +475,7 @@ class Run(Preparation):
         job = self._widest_job(selection)
         staged = None if selection.stages.only_select else job.data
         result = described(selection.result, self.table, self.validation, staged, deadline)
+        result = with_reasons(result, job)
         if result.surrogate:
             may_shortlist = result.surrogate.agrees
         else:

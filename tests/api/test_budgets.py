@@ -13,7 +13,7 @@ from featsift import FeatureSearch, Ranker
 from featsift.api.preparing import prepare_run
 from featsift.cancelling import Cancelled, checkpoint
 from featsift.engine.backends.threads import ThreadPool
-from featsift.workflow.run import Observer
+from featsift.events import Phase
 from tests.api.tables import chosen
 
 RNG = np.random.default_rng(0)
@@ -146,15 +146,7 @@ def test_knn_on_many_rows_warns_of_its_hours():
 
 
 def test_progress_names_each_stage():
-    phases = []
-
-    class Noting(Observer):
-        def phase(self, name):
-            phases.append(name)
-
-    run = prepare_run(
-        FeatureSearch("linear", "forward", make_pipeline(Ranker(k=9), Ranker("mrmr", k=3))), X, y
-    )
-    with run.open(observer=Noting()):
-        run.select(explains=False)
-    assert phases == ["Stage anova", "Stage mrmr"]
+    events, stages = [], make_pipeline(Ranker(k=9), Ranker("mrmr", k=3))
+    FeatureSearch("linear", "forward", stages, callbacks=[events.append]).fit(X, y)
+    phases = [event.name for event in events if isinstance(event, Phase)]
+    assert phases == ["Stage anova", "Stage mrmr", "Searching"]

@@ -214,15 +214,9 @@ def test_what_cannot_be_streamed_is_refused_by_name(frame, memory):
     assert not list(Path().glob("*o.*"))
 
 
-@pytest.mark.skipif(int(pa.__version__.split(".")[0]) < 23, reason="Ray Data needs pyarrow 23")
-def test_ray_data_gives_the_same_answer_and_collects_no_usage_data(frame, memory, monkeypatch):
-    from ray.data._internal.usage import UsageCallback
-
-    collected = []
-    monkeypatch.setattr(UsageCallback, "on_collection_start", lambda *given: collected.append(given))
+def test_ray_gives_the_same_answer(frame, memory):
     line = f"{select()} {SEARCH} --time day --holdout-from 80"
     on_ray = as_json(f"{line} --backend ray --jobs 2")
     assert on_ray["backend"] == "ray"
     assert set(on_ray["selected"]) == {"x3", "x7"}
     assert answer(on_ray) == answer(as_json(line))
-    assert not collected

@@ -246,11 +246,11 @@ def test_fuse_rebuilds_its_trees_warms_up_uncounted_and_shows_its_best_reward(mo
         best_so_far.append(one.best_so_far())
         return one
 
-    strategy, play, make_progress = FUSE(n_trees=3, round_length=100), Forest.play, engine.Progress
+    strategy, play, make_progress = FUSE(n_trees=3, round_length=100), Forest.play, engine.Status
     played, shown, best_so_far = [], [], []
     expected = fit(strategy, max_evals=950, n_features=3)
     monkeypatch.setattr(Forest, "play", forgetful)
-    monkeypatch.setattr(engine, "Progress", progress)
+    monkeypatch.setattr(engine, "Status", progress)
     search = fit(strategy, n_jobs=1, max_evals=950, n_features=3)
     assert (answer(search), search.n_evals_) == (answer(expected), 950)
     assert [turn.length for turn, _ in played if turn.tree < 0] == [1]

@@ -11,7 +11,7 @@ from featsift.cli.app import app
 def featsift(line, status=0):
     """What it printed: the output, or the message if it is meant to fail."""
     words = shlex.split(line)
-    if words[0] not in ("report", "predict"):
+    if words[0] not in ("report", "predict", "export"):
         words += ["--backend", "threads"]
     done = CliRunner().invoke(app, words, catch_exceptions=False)
     assert done.exit_code == status, done.output

@@ -11,7 +11,7 @@ from typing import Any, Self
 import joblib
 
 from featsift.engine.backends.pool import Pool
-from featsift.engine.backends.ray_session import ray_is_running, ray_session
+from featsift.engine.backends.ray_session import has_ray, ray_is_running, ray_session
 from featsift.engine.backends.retrying import RetryingPool, explained
 from featsift.engine.backends.threads import ThreadPool
 from featsift.errors import InputError, RunError, suggestion
@@ -40,6 +40,11 @@ def check_backend(backend: str, address: str | None, n_jobs: int | None, eval_ti
             f"The address {address!r} is that of Ray's dashboard or client server. Give the head node's "
             "HOST:PORT (port 6379 by default), or run featsift there with `ray job submit`."
         )
+    if backend != "threads" and (backend == "ray" or address or eval_timeout) and not has_ray():
+        raise InputError(
+            "Ray is not installed; it has no wheel for Intel Macs. Leave out the backend ray, the address and "
+            "eval_timeout to work on threads, or: pip install ray"
+        )
     if backend == "threads" and eval_timeout:
         raise InputError(
             "A thread cannot be stopped, so eval_timeout needs Ray. Use the backend auto or ray."
@@ -66,7 +71,9 @@ class Backend:
         # A fit inside somebody else's parallel loop must not start a Ray of its own.
         in_ray_worker = ray_is_running() and _inside_ray_worker()
         nested = in_ray_worker or multiprocessing.parent_process() or not _on_main_thread()
-        self._may_move = self._backend == "auto" and not nested and 1 < self.n_local <= self._cores
+        self._may_move = (
+            self._backend == "auto" and not nested and 1 < self.n_local <= self._cores and has_ray()
+        )
         if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ and not nested:  # under `ray job submit`
             self._address = self._address or "auto"
         asked = self._address or self._isolate or (ray_is_running() and not in_ray_worker)

@@ -19,6 +19,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,10 @@ _RAY_ADDRESS_SPACE, _SMALLEST_STORE, _USUAL_STORE_SHARE = 1_600_000_000, 100_000
 _MARK = "FEATSIFT_RAY"  # in the environment of a private Ray's workers
 _lock = threading.Lock()
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR, "configure_logging": False}
+
+
+def has_ray() -> bool:
+    return find_spec("ray") is not None
 
 
 def ray_is_running() -> bool:
@@ -171,9 +176,8 @@ def _start_private(n_cpus: int, ending: ExitStack) -> None:
 
 def _forget_token() -> None:
     """Ray keeps the first token that it reads, and would offer it to every later cluster."""
-    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
-
-    AuthenticationTokenLoader.instance().reset_cache()
+    if loader := getattr(sys.modules["ray"]._raylet, "AuthenticationTokenLoader", None):  # from Ray 2.52
+        loader.instance().reset_cache()
 
 
 def _shut_down(daemons: set[psutil.Process], mark: str) -> None:
@@ -224,7 +228,7 @@ def _join(address: str, ending: ExitStack) -> None:
             if address != "auto":
                 _check_reachable(address)
             ray.init(address=address, **_QUIET)
-        except ray.exceptions.AuthenticationError:
+        except getattr(ray.exceptions, "AuthenticationError", ()):  # from Ray 2.52
             raise InputError(
                 f"The Ray cluster at {address!r} wants a token. Put it in RAY_AUTH_TOKEN or in "
                 "~/.ray/auth_token; the head node has it in that file."

@@ -114,6 +114,15 @@ class FittedBooster:
         # CatBoost predicts on every core unless each call says otherwise.
         return bool(translates) or self._library == "catboost"
 
+    renames = property(lambda self: self._renames)  # the stored attributes keep their names
+    drops_zeros = property(lambda self: self._drops_zeros)
+
+    def shown_levels(self, place: int) -> list[Any]:
+        """As the library knows them. CatBoost's are text and never missing, so it has one more for that."""
+        levels = self.categories[place][0]
+        shown = list(range(len(levels))) if place in self._coded else levels
+        return [*map(str, shown), ""] if self._library == "catboost" else shown
+
     def inputs(self, X: Any) -> Any:
         """`X` as the library's model sees it."""
         if self._drops_zeros:
@@ -122,11 +131,9 @@ class FittedBooster:
             return X
         X = (X if X.columns.tolist() == self._columns else X[self._columns]).copy(deep=False)
         for place, (levels, ordered) in self.categories.items():
-            codes = codes_among(X.iloc[:, place], levels)
-            shown = np.arange(len(levels)) if place in self._coded else levels
-            if self._library == "catboost":  # its levels are text, and never missing
-                words = np.array([*map(str, shown), ""], dtype=object)
-                X.isetitem(place, pd.Series(words[codes], index=X.index, dtype=object))
+            codes, shown = codes_among(X.iloc[:, place], levels), self.shown_levels(place)
+            if self._library == "catboost":
+                X.isetitem(place, pd.Series(np.array(shown, object)[codes], index=X.index, dtype=object))
             else:
                 X.isetitem(place, pd.Categorical.from_codes(codes, shown, ordered))
         return X.set_axis([f"x{place}" for place in range(X.shape[1])], axis=1) if self._renames else X

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from featsift.engine.dispatch import Dispatcher
-from featsift.engine.outcome import Progress
+from featsift.engine.outcome import Status
 from featsift.engine.session import Session
 from featsift.engine.worker import Job
+from featsift.events import NewBest
 from featsift.models import named_model
 from featsift.scorers.choice import model_traits
 from featsift.scorers.general import scoring_name
@@ -53,6 +54,7 @@ class Decision:
     entry: Entry | None = None
     order: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     size: int = 1
+    score: float | None = None  # on held-out rows
     size_rule: str = "best_so_far"
     cut_by: str | None = None  # the stop reason, if it did not end
     facts: dict[str, Any] = field(default_factory=dict)  # for the Result
@@ -85,7 +87,7 @@ class Decision:
         )
 
 
-def decide(job: Job, asked: Asked, session: Session, watch: Callable[[Progress], None]) -> Decision:
+def decide(job: Job, asked: Asked, session: Session, watch: Callable[[Status], None]) -> Decision:
     default, started = Default(job, asked, is_timed=session.budget.deadline is not None), time.perf_counter()
     done, weights, reply = 0, np.zeros(0), None
     grace = session.budget.seconds_left() * _GRACE if session.budget.deadline else 0.0
@@ -95,16 +97,23 @@ def decide(job: Job, asked: Asked, session: Session, watch: Callable[[Progress],
         total = done + max(default.cross_fit.fits_left() * default.cross_fits, int(weights.sum()))
         best = decision.order[: job.space.target or decision.size]
         watch(
-            Progress(
-                now, total, None, False, lambda: job.space.columns(best), session.backend.pool.size, phase
-            )
+            Status(now, total, None, False, lambda: job.space.columns(best), session.backend.pool.size, phase)
         )
         return session.budget.over(early=0 if decision.entry else -grace) is not None
 
-    decision = default.decision
+    def next_request() -> Compute | None:
+        nonlocal told
+        request = answered(steps, reply)
+        columns = job.space.columns(decision.order[: decision.size])
+        best = NewBest(tuple(job.data.names[column] for column in columns), decision.score)
+        if decision.entry and best != told:
+            session.on_best(told := best)
+        return request
+
+    decision, told = default.decision, None
     with session.journal(JOURNAL) as journal, closing(default.steps()) as steps:
         dispatcher = Dispatcher(default.job, session.backend, journal, should_stop)
-        while request := next_request(steps, reply):
+        while request := next_request():
             phase = "Proposing" if isinstance(request.items[0], Propose) else "Cross-fitting"
             weights = np.array(
                 [len(one.sizes) if isinstance(one, FitPrefixes) else 1 for one in request.items]
@@ -118,7 +127,7 @@ def decide(job: Job, asked: Asked, session: Session, watch: Callable[[Progress],
     return decision
 
 
-def next_request(steps: Steps, reply: Any) -> Compute | None:
+def answered(steps: Steps, reply: Any) -> Compute | None:
     try:
         return steps.send(reply)
     except StopIteration:
@@ -229,6 +238,7 @@ class Default:
         chosen = measured.choose(cross_fit.goal, entry)
         decision.entry, decision.size = cross_fit.entries[entry], int(measured.sizes[chosen])
         decision.order = self._proposed[decision.entry.proposer][0]
+        decision.score = float(np.nanmean(measured.scores[chosen]))
         return measured, chosen
 
     def _conclude(self, measured: Measured, chosen: int) -> None:

@@ -18,7 +18,7 @@ from featsift.engine.worker import Job
 from featsift.scorers.choice import ScorerChoice
 from featsift.strategies.protocol import WorkContext
 from featsift.strategies.space import make_space
-from featsift.workflow.auto.deciding import Asked, Default, next_request
+from featsift.workflow.auto.deciding import Asked, Default, answered
 from featsift.workflow.auto.rules import entries_for
 from featsift.workflow.validation import make_validation
 
@@ -66,7 +66,7 @@ def choose_model(data: Dataset, folds: list[Fold], columns: np.ndarray, seed: in
             lambda key, make: held[key] if key in held else held.setdefault(key, make()),
             scorer,
         )
-        while request := next_request(steps, reply):
+        while request := answered(steps, reply):
             reply = [item.run(context) for item in request.items]
     if error := default.cross_fit.error:
         warnings.warn(

@@ -13,7 +13,7 @@ from sklearn.model_selection import KFold, cross_val_score
 
 from benchmarks import cohorts
 from featsift import FeatureSearch, Ranker, load_run, report
-from featsift.engine.outcome import Progress
+from featsift.events import Progress
 from featsift.report.terminal import summary
 from featsift.report.words import gain_or_loss
 from featsift.workflow.auto import tasks
@@ -187,12 +187,12 @@ def test_a_run_that_is_cut_short_claims_nothing_and_resumes_to_the_whole_answer(
     X, y = table()
     with monkeypatch.context() as patch:
         cut = []
-        patch.setattr("featsift.workflow.run.Observer.search", lambda _, progress: cut.append(progress.phase))
+        watching = {"callbacks": [lambda event: cut.append(getattr(event, "phase", None))]}
         patch.setattr(
             "featsift.engine.budget.Budget.over",
             lambda *_, **__: "max_time" if "Cross-fitting" in cut[-1:] else None,
         )
-        search = FeatureSearch(Ridge(), cv=KFold(5), run_dir=tmp_path, max_time=600).fit(X, y)
+        search = FeatureSearch(Ridge(), cv=KFold(5), run_dir=tmp_path, max_time=600, **watching).fit(X, y)
     assert (search.stop_reason_, search.curve_, search.signal_) == ("max_time", None, None)
     assert search.get_support()[0]
     assert "the answer so far" in summary(search._result())
@@ -247,13 +247,11 @@ def test_progress_has_the_phase_and_the_time_left_of_the_whole_command(monkeypat
 
     clock = [0.0]
     monkeypatch.setattr(progress.time, "monotonic", lambda: clock[0])
-    with progress.showing_progress() as display:
-        display.expect(2)
+    with progress.showing_progress(n_searches=2) as display:
         for clock[0], done in ((0.0, 0), (20.0, 10)):
-            display.search(Progress(done, 30, None, False, None, 1, "Cross-fitting"))
-        display.phase("Looking for substitutes")
+            display(Progress("Cross-fitting", done, 30, workers=1))
         for clock[0], done in ((60.0, 0), (80.0, 1)):
-            display.scores(done, 4)
+            display(Progress("Looking for substitutes", done, 4, "subsets"))
     lines = capsys.readouterr().err.splitlines()
     assert lines[0] == "Cross-fitting: 10 of 30, 0.5/s, 3 min left"
     assert lines[-1] == "Looking for substitutes: 1 of 4, 3 min left"

@@ -1,0 +1,1 @@
+"""The final model, in a form that needs no featsift."""
