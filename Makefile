@@ -3,7 +3,7 @@ BIN := .venv/bin
 # uv installs no bytecode, so without this every process would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test lint
+.PHONY: demo quick test lint docs
 
 demo: .venv/installed
 	$(BIN)/featsift demo
@@ -22,6 +22,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

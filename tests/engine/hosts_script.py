@@ -14,14 +14,19 @@ from pathlib import Path
 import psutil
 import ray
 from ray._private.state import state as cluster_state
+from ray.autoscaler.v2.sdk import get_cluster_status
+from typer.testing import CliRunner
 
 from featsift import FeatureSearch, Ranker
+from featsift.cli.app import app
 from featsift.engine.backends import backend
+from featsift.engine.backends.ray_session import ray_session
 from featsift.engine.backends.retrying import RetryingPool
 from featsift.kernels.jit import cache_root
 from featsift.store.journal import Journal
 from featsift.strategies import FUSE
 from tests.engine.rays import Plain, answer, table, wait_until
+from tests.examples.tutorials import follow
 
 X, y = table()
 HEAD, MEMINFO = "10.99.0.11:6379", Path("meminfo").absolute()
@@ -160,6 +165,45 @@ def through_a_kill_for_memory():
         facts["same answer"]["memory"] = answer(fitting.result()) == expected
 
 
+class Meeting(Plain):
+    """On a worker it leaves its host's address, and waits for another host to do so."""
+
+    def predict(self, X):
+        if ray.is_initialized() and (host := ray.util.get_node_ip_address()) != HEAD.partition(":")[0]:
+            (MEMINFO.parent / f"met-{host}").touch()
+            wait_until(lambda: len(list(MEMINFO.parent.glob("met-*"))) == 2)
+        return super().predict(X)
+
+
+def streaming_to_two_late_hosts():
+    def command(line):
+        return CliRunner().invoke(app, line, catch_exceptions=False).output
+
+    X.assign(y=y).to_parquet("train.parquet")
+    Path("new").mkdir()
+    for part in range(6):
+        X[20 * part : 20 * part + 20].to_parquet(f"new/{part}.parquet")
+    model = "--model __main__:Meeting --strategy forward --n-features 2 --cv 2 --backend threads"
+    command(f"select train.parquet --target y {model} --refit --out fitted")
+    command("predict fitted new --out threads.csv --trust")
+    subprocess.run(["ip", "-n", "host3", "link", "set", "eth0", "down"], check=True)
+    with ray_session(HEAD, 1), ThreadPoolExecutor(1) as driver:
+        wait_until(lambda: not ray.cluster_resources().get("CPU"))
+        predicting = driver.submit(command, f"predict fitted new --out ray.csv --trust --address {HEAD}")
+        facts["cpus asked for"] = wait_until(lambda: predicting.done() or pending_cpus())
+        for host, joining in {host: join(host) for host in (4, 5)}.items():
+            assert joining.wait() == 0, Path(f"host{host}.log").read_text()
+        facts["streaming"] = predicting.result()
+    facts["streamed on"] = sorted(one.name[4:] for one in Path().glob("met-*"))
+    facts["same answer"]["streaming"] = Path("ray.csv").read_text() == Path("threads.csv").read_text()
+
+
+def pending_cpus():
+    """As the autoscaler sees them."""
+    demands = get_cluster_status(HEAD).resource_demands.ray_task_actor_demand
+    return sum(one.bundle.get("CPU", 0) * one.count for demand in demands for one in demand.bundles_by_count)
+
+
 def main():
     head = start(1, "--head --num-cpus 0 --no-monitor --dashboard-host 127.0.0.1")
     MEMINFO.touch()
@@ -172,7 +216,10 @@ def main():
         backend.Backend._start_ray = lambda self: setattr(self, "pool", shared.pool)
         through_a_late_host_and_a_cut_link(shared.pool._pool, expected, totals)
         through_a_kill_for_memory()
-    assert join(4).wait() == 0, Path("host4.log").read_text()
+    streaming_to_two_late_hosts()
+    Path("tutorial").mkdir()
+    search, page = follow("cluster", "tutorial", lambda code: code.startswith("ray start"), HEAD="10.99.0.11")
+    facts["tutorial"] = [search.get_feature_names_out().tolist(), "Ray worker" in page]
     example = [sys.executable, Path(__file__).parents[2] / "examples" / "two_nodes.py", "--address", HEAD]
     done = subprocess.run(example, capture_output=True, text=True, env=ENVIRONMENT)
     facts["example"] = [done.returncode, done.stdout + done.stderr]

@@ -1,6 +1,7 @@
 """Choosing the back end. Nothing here starts Ray."""
 
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -58,3 +59,13 @@ def test_a_wrong_address_gets_one_message_and_leaves_the_folder_free(address, me
             search.set_params(address=address.format(unused.getsockname()[1])).fit(*table())
     assert capfd.readouterr() == ("", "")
     assert not (tmp_path / "run.json").exists()
+
+
+def test_without_ray_it_works_on_threads_and_says_what_needs_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    with Backend(n_jobs=2) as backend:
+        assert backend.pool.name == "threads"
+        assert not backend.ray_would_pay(1e3, 500, 1e6)
+    for needing in ({"backend": "ray"}, {"address": "auto"}, {"eval_timeout": 5}):
+        with pytest.raises(InputError, match="Ray is not installed"):
+            FeatureSearch(**needing).fit([[0.0]] * 30, range(30))

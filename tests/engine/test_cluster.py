@@ -1,6 +1,7 @@
 """Whatever happens to a three-node cluster, the answer is that of an unbroken run on threads."""
 
 import importlib
+import os
 import signal
 import sys
 import tempfile
@@ -24,10 +25,13 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline, make_union
 
 from featsift import FeatureSearch, Ranker, assess
-from featsift.engine.backends import backend, ray_pool
+from featsift.engine.backends import backend, ray_pieces, ray_pool
 from featsift.engine.backends.ray_pool import RayPool
 from featsift.engine.backends.retrying import RetryingPool
 from featsift.engine.session import _SharedCall
+from featsift.errors import RunError
+from featsift.events import NewBest
+from featsift.io.pieces import Piece
 from featsift.kernels.jit import cache_root
 from featsift.store.journal import Journal
 from featsift.strategies import FUSE, STRATEGIES
@@ -105,6 +109,32 @@ def test_a_cluster_without_cpus_shows_demand_and_uses_the_first_node(cluster):
     assert answer(search) == answer(expected)
     assert (search._selection.result.backend, search._selection.result.workers) == ("ray", 1)
     wait_until(lambda: not actors("PENDING_CREATION") and not actors("ALIVE"))
+
+
+def test_a_piece_is_tried_again_but_not_for_ever(cluster, tmp_path, monkeypatch):
+    def read(piece):
+        yield piece.first
+        if piece.first == 20 or (piece.first == 10 and not (tmp_path / "died").exists()):
+            (tmp_path / "died").touch()
+            os._exit(1)
+        yield piece.first + 1
+
+    monkeypatch.setattr(ray_pieces, "_ATTEMPTS", 2)
+    found, pieces = [], [Piece("t.parquet", [], first, 10, {}) for first in (0, 10, 20)]
+    with pytest.raises(RunError, match=r"Workers died 2 times on rows 21 to 30, in t\.parquet"):
+        found.extend(ray_pieces.on_ray(read, pieces, 1, reserves_cpus=True))
+    assert found[:4] == [0, 1, 10, 11]
+
+
+@pytest.mark.parametrize(
+    "strategy", ["auto", "genetic", FUSE(round_length=50)], ids=["auto", "genetic", "fuse"]
+)
+def test_callbacks_see_the_same_new_bests(pool, strategy):
+    events = {"threads": [], "ray": []}
+    for name, own in events.items():
+        FeatureSearch("ridge", strategy, max_evals=400, backend=name, callbacks=own.append).fit(X, y)
+    on_threads, on_ray = ([one for one in own if isinstance(one, NewBest)] for own in events.values())
+    assert on_threads == on_ray != []
 
 
 @pytest.mark.parametrize("name", list(STRATEGIES.targets().values()))

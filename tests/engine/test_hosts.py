@@ -28,7 +28,7 @@ def facts(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hosts")
     command = [
         TESTNET,
-        "4",
+        "5",
         "ip",
         "netns",
         "exec",
@@ -62,6 +62,16 @@ def test_so_does_a_kill_by_rays_memory_monitor(facts):
     assert "memory monitor" in facts["shortage"]
     assert "10.99.0.13" in facts["shortage"]
     assert facts["same answer"]["memory"]
+
+
+def test_a_streamed_predict_asks_for_workers_and_runs_on_both_that_come_late(facts):
+    assert facts["cpus asked for"] > 1
+    assert facts["streamed on"] == ["10.99.0.14", "10.99.0.15"]
+    assert facts["same answer"]["streaming"], facts["streaming"]
+
+
+def test_the_tutorial_finds_its_sensors_on_the_cluster(facts):
+    assert facts["tutorial"] == [["sensor7", "sensor21", "sensor64"], True]
 
 
 def test_the_example_uses_two_nodes_by_address_and_as_a_job(request):

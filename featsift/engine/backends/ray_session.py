@@ -40,7 +40,7 @@ def has_ray() -> bool:
 
 
 def ray_is_running() -> bool:
-    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    return sys.modules.get("ray") is not None and sys.modules["ray"].is_initialized()
 
 
 class _Sessions:
