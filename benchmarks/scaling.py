@@ -24,7 +24,7 @@ from featsift.scorers.choice import ScorerChoice
 from featsift.scorers.protocol import FoldScores, Subsets
 from featsift.store.journal import Journal
 from featsift.store.result import Result
-from featsift.workflow import run as running
+from featsift.workflow import searcher
 
 SLEEP_SECONDS = 0.05
 ACTORS = 32  # each needs some 250 MB
@@ -52,7 +52,7 @@ def search(shape: tuple[int, int], *arguments: Any, **settings: Any) -> Result:
 
 def sleeping(seconds: float, width: int, steps: int, **where: Any) -> tuple[float, Result]:
     """Subsets a second of forward search, whose batches are as large as the table is wide."""
-    with patch.object(running, "choose_scorer", lambda *_: Sleeper(seconds=seconds)):
+    with patch.object(searcher, "choose_scorer", lambda *_: Sleeper(seconds=seconds)):
         result = search((50, width), "ridge", "forward", n_features=steps, **where)
     return result.evaluations / result.search_seconds, result
 

@@ -46,16 +46,14 @@ class MLflowCallback:
             import mlflow
 
             bests, self._bests = self._bests, []
-            with nullcontext(mlflow.active_run()) if mlflow.active_run() else mlflow.start_run() as run:
+            active = mlflow.active_run()
+            with nullcontext(active) if active else mlflow.start_run() as run:
                 self.run_id, self.model_uri = run.info.run_id, None
                 self._log(mlflow, event.search, bests)
 
     def _log(self, mlflow: Any, search: Any, bests: list[tuple[float, int, int]]) -> None:
-        result, metric, now = (
-            search._result(explained=True),
-            mlflow.entities.Metric,
-            round(time.time() * 1000),
-        )
+        result, metric = search._result(explained=True), mlflow.entities.Metric
+        now = round(time.time() * 1000)
         scores = {"search_score": result.chosen.score, "expected_score": result.expected_score}
         scores |= {"held_out_score": result.held_out and result.held_out.score, "n_selected": result.size}
         metrics = [metric(key, value, now, 0) for key, value in scores.items() if value is not None]

@@ -40,15 +40,10 @@ def why_dropped(result: Result) -> dict[str, Why]:
 
 def by_reason(result: Result) -> dict[Why, list[str]]:
     """Those that repeat a column come first, in the order of the selected ones."""
-    kinds, places = (
-        [REPEATS, TOO_DEAR, TOO_LITTLE, NOT_REACHED, SET_ASIDE],
-        {name: place for place, name in enumerate(result.selected)},
-    )
+    kinds = [REPEATS, TOO_DEAR, TOO_LITTLE, NOT_REACHED, SET_ASIDE]
+    places = {name: place for place, name in enumerate(result.selected)}
     found: dict[Why, list[str]] = {}
     for name, why in why_dropped(result).items():
         found.setdefault(why, []).append(name)
-    return dict(
-        sorted(
-            found.items(), key=lambda one: (kinds.index(one[0].reason), places.get(one[0].detail or "", 0))
-        )
-    )
+    order = sorted(found, key=lambda why: (kinds.index(why.reason), places.get(why.detail or "", 0)))
+    return {why: found[why] for why in order}

@@ -124,7 +124,8 @@ def with_reasons(result: Result, job: Job) -> Result:
     costs = np.zeros(space.n_units) if space.costs is None else space.costs
     dear = space.units.take(left[costs[chosen].sum() + costs[left] > space.spendable]).items
     return result.but(
-        repeats={names[one]: names[of] for one, of in copies.items()}, too_dear=[names[one] for one in dear]
+        repeats={names[one]: names[of] for one, of in copies.items()},
+        too_dear=list(dict.fromkeys([*result.too_dear, *(names[one] for one in dear)])),
     )
 
 

@@ -120,6 +120,9 @@ class Preparation:
             self._costs = column_costs(config.costs, config.feature_groups, names, excluded)
         # Stages may make more columns than there are, so sizes are checked against what they leave.
         self.space = self._space(names, config.include, sorted(excluded), sized=config.stages is None)
+        outside = [names[j] for j in np.delete(np.arange(len(names)), self.allowed)]
+        self.too_dear = [name for name in outside if name not in excluded and config.max_cost is not None]
+        self.excluded = [name for name in outside if name in excluded or config.max_cost is None]
         self.forced = {names[column] for column in self.space.forced.items}
         if not (parent or merges_rows(config.stages)):  # an outer fold has the table's
             self.table = data = with_totals(with_copies(data, self.allowed), self.space.units.items)

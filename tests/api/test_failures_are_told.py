@@ -70,7 +70,7 @@ def test_a_check_of_the_model_that_does_not_end_is_told_of(monkeypatch):
     def crash():
         raise RunError("It crashed.")
 
-    monkeypatch.setattr("featsift.workflow.run.model_check", lambda job: crash)
+    monkeypatch.setattr("featsift.workflow.searcher.model_check", lambda job: crash)
     with pytest.warns(UserWarning, match="without the check.*It crashed"):
         FeatureSearch(DecisionTreeRegressor(), "forward", **SMALL).fit(X, t)
 

@@ -113,7 +113,7 @@ def test_numpys_own_error_is_known_also_from_its_text():
 )
 def test_a_passing_shortage_changes_nothing(strategy, fault, monkeypatch):
     monkeypatch.setattr(
-        "featsift.workflow.run.model_check", lambda job: None
+        "featsift.workflow.searcher.model_check", lambda job: None
     )  # or those would meet the faults
     expected = answer(search(strategy).fit(X, y))
     FAULTS.extend([fault] * 3)
@@ -130,7 +130,7 @@ def test_nor_in_a_stage_or_the_trial_fits():
 
 
 def test_nor_in_a_held_out_fit(monkeypatch):
-    monkeypatch.setattr("featsift.workflow.run.model_check", lambda job: None)
+    monkeypatch.setattr("featsift.workflow.searcher.model_check", lambda job: None)
     expected = assess(search(model=Short(rows=60)), X, y, cv=2)
     FAULTS.extend([MemoryError()] * 3)
     found = assess(search(model=Short(rows=60)), X, y, cv=2)
@@ -154,7 +154,7 @@ def test_a_lasting_shortage_stops_the_run_which_resumes_to_the_unbroken_answer_f
 
 
 def test_a_shortage_in_the_final_fit_is_explained(monkeypatch):
-    monkeypatch.setattr("featsift.workflow.run.model_check", lambda job: None)
+    monkeypatch.setattr("featsift.workflow.searcher.model_check", lambda job: None)
     FAULTS.extend([MemoryError()] * 1000)
     with pytest.raises(RunError, match="Memory ran out"):
         search(model=Short(rows=len(X)), refit=True).fit(X, y)
@@ -174,7 +174,7 @@ def test_a_shortage_in_the_final_fit_is_explained(monkeypatch):
 def test_shortages_that_release_0_1_0_journalled_as_failures_are_tried_again(
     recorded, tried_again, monkeypatch
 ):
-    monkeypatch.setattr("featsift.workflow.run.model_check", lambda job: None)
+    monkeypatch.setattr("featsift.workflow.searcher.model_check", lambda job: None)
     expected = answer(search().fit(X, y))
     with monkeypatch.context() as as_released:
         as_released.setattr(general, "raise_if_shortage", lambda error: None)

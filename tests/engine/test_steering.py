@@ -21,7 +21,7 @@ from featsift.report.page import report_page
 from featsift.report.terminal import summary
 from featsift.scorers.boosting.scorer import Surrogate
 from featsift.strategies import FUSE, NSGA2, Backward, Genetic
-from featsift.workflow import run as running
+from featsift.workflow import searcher
 from tests.api.tables import chosen, subsets
 from tests.cli.commands import as_json
 from tests.engine.rays import answer
@@ -289,7 +289,7 @@ def test_the_surrogate_shortlists_the_substitutes(fits):
 
 @pytest.mark.parametrize("least_rows", [900, 901])
 def test_so_it_does_for_the_default_on_a_tall_table(least_rows, fits, monkeypatch):
-    monkeypatch.setattr(running, "_SHORTLISTED_ROWS", least_rows)
+    monkeypatch.setattr(searcher, "_SHORTLISTED_ROWS", least_rows)
     search = raced("auto", table=with_copies_of_x0().drop(columns=["good", "fine"]), racing=False)
     _ = search.front_, fits.clear(), search.substitutes_
     assert len(fits) == 3 * (4 + (2 if least_rows == 900 else 5))

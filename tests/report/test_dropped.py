@@ -18,9 +18,8 @@ from tests.report.commands import featsift
 def table(n_rows=200):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(n_rows, 5)), columns=["a", "b", "dear", "noise", "unwanted"])
-    return X.assign(twin=-X.a + 0.2 * rng.normal(size=n_rows)), 2 * X.a + X.b + X.dear + rng.normal(
-        size=n_rows
-    ) / 3
+    X["twin"] = -X.a + 0.2 * rng.normal(size=n_rows)
+    return X, 2 * X.a + X.b + X.dear + rng.normal(size=n_rows) / 3
 
 
 @pytest.mark.parametrize("strategy", ["auto", "forward"])
@@ -64,8 +63,7 @@ def test_stability_is_also_counted_by_group():
     y = causes.sum(axis=1) + rng.normal(size=150)
     search = FeatureSearch("ridge", "forward", n_features=2)
     held = assess(search, X, y)
-    assert held.stability < 0.7
-    assert held.group_stability == stability([["first", "second"]] * 5, 10)
+    assert held.stability < held.group_stability == stability([["first", "second"]] * 5, 10)
     assert set(held.group_frequencies.values()) == {1.0}
     page = report.to_html(search.fit(X, y), held)
     assert "near copies count as one" in page

@@ -63,7 +63,7 @@ def test_with_no_time_left_there_is_an_answer_and_no_held_out_score(monkeypatch,
         now[0] += 200
         return result
 
-    monkeypatch.setattr("featsift.workflow.run.described", use_it_all)
+    monkeypatch.setattr("featsift.workflow.searcher.described", use_it_all)
     text = " ".join(featsift(f"{SELECT} {how} --max-time 100").split())
     assert text.startswith("Selected 1 of 3 features")
     assert "The time ran out before there was a held-out score" in text

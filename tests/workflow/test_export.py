@@ -128,7 +128,12 @@ def test_the_files_need_not_even_the_script(tmp_path):
                 X.astype({"town": "category"})
             )
         else:
-            found = joblib.load(tmp_path / "model.joblib").predict_proba(X)[:, 1]
+            pipeline = joblib.load(tmp_path / "model.joblib")
+            found, blank = (
+                pipeline.predict_proba(X)[:, 1],
+                pd.DataFrame({"town": [np.nan], "plain": [np.nan]}),
+            )
+            assert pipeline.predict_proba(blank) == pytest.approx(search.predict_proba(blank))
         assert found == pytest.approx(search.predict_proba(X)[:, 1])
     assert sorted(os.listdir(tmp_path)) == ["columns.json", "exported.py", "model.joblib"]
 

@@ -23,7 +23,7 @@ def on_ray(
 ) -> Generator[Any, None, None]:
     stored = put(function, [function])  # with the user's own code, if a model is in it
     # Ray's own retries have no limit after a kill for memory.
-    task = ray.remote(num_cpus=int(reserves_cpus), max_retries=0, scheduling_strategy="SPREAD")(_work)  # type: ignore[call-overload]
+    task = ray.remote(num_cpus=int(reserves_cpus), max_retries=0, scheduling_strategy="SPREAD")(_work)
     under_way: deque[Any] = deque()
 
     def top_up(first: int) -> None:

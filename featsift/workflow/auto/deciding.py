@@ -89,7 +89,8 @@ class Decision:
 
 def decide(job: Job, asked: Asked, session: Session, watch: Callable[[Status], None]) -> Decision:
     default, started = Default(job, asked, is_timed=session.budget.deadline is not None), time.perf_counter()
-    done, weights, reply = 0, np.zeros(0), None
+    decision, done, weights, reply = default.decision, 0, np.zeros(0), None
+    told: NewBest | None = None
     grace = session.budget.seconds_left() * _GRACE if session.budget.deadline else 0.0
 
     def should_stop(finished: int) -> bool:
@@ -110,7 +111,6 @@ def decide(job: Job, asked: Asked, session: Session, watch: Callable[[Status], N
             session.on_best(told := best)
         return request
 
-    decision, told = default.decision, None
     with session.journal(JOURNAL) as journal, closing(default.steps()) as steps:
         dispatcher = Dispatcher(default.job, session.backend, journal, should_stop)
         while request := next_request():

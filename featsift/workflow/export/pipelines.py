@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from featsift.data.encoding import Cleaning
 from featsift.data.prepare import Prepare
@@ -28,7 +28,9 @@ def plain_steps(first: Any, columns: list[dict[str, Any]], cleaning: Cleaning) -
         codes = OrdinalEncoder(categories=[levels], handle_unknown="use_encoded_value", unknown_value=missing)
         known = [np.arange(max(len(levels), 1) + is_indicated, dtype=float)]
         dummies = OneHotEncoder(categories=known, handle_unknown="ignore", sparse_output=False)
-        return make_pipeline(codes, dummies) if is_prepare else codes
+        # The encoder fails on a numeric dtype, which a column of text also has where all of it is missing.
+        objects = FunctionTransformer(np.asarray, kw_args={"dtype": object})
+        return make_pipeline(objects, codes, *[dummies] * is_prepare)
 
     runs = groupby(range(len(columns)), encoder)  # neighbours that only pass through share a step
     parts = [

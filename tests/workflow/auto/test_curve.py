@@ -218,7 +218,7 @@ class Picky(ExtraTreesRegressor):
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_model_that_refuses_what_is_proposed_still_gets_an_answer(monkeypatch):
-    monkeypatch.setattr("featsift.workflow.run.model_check", lambda _: None)
+    monkeypatch.setattr("featsift.workflow.searcher.model_check", lambda _: None)
     X, y = table()
     search = FeatureSearch(Picky(3), n_features=2, cv=2).fit(X.iloc[:, :4], y)
     assert search.get_feature_names_out().tolist() == ["c0", "c2"]
