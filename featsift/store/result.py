@@ -201,9 +201,7 @@ class Result(_Plain):
     contributions: dict[str, float] | None = None
     substitutes: dict[str, list[str]] | None = None
     groups: list[list[str]] = []  # the chosen groups of several columns; known with the contributions
-    repeats: dict[
-        str, str
-    ] = {}  # for an unselected column, the selected one with which it correlates closely
+    repeats: dict[str, str] = {}  # for an unselected column, the selected one of which it is a near copy
     too_dear: list[str] = []  # those that the money left over does not buy
     held_out: HeldOut | None = None
     signal: bool | None = None  # False if chance alone would often give as much; None if that was not tested
@@ -271,15 +269,8 @@ class Result(_Plain):
             features = [name for name in self.candidates if name in prefix]
             front.setdefault(size, Point(size=size, features=features, score=score, fold_scores=[]))
         points = [front[one] for one in sorted(front)]
-        return self.but(
-            size=int(size),
-            size_rule="with_size",
-            groups=[],
-            repeats={},
-            too_dear=[],
-            front=points,
-            **outdated,
-        )
+        emptied: dict[str, Any] = {"groups": [], "repeats": {}, "too_dear": []}
+        return self.but(size=int(size), size_rule="with_size", front=points, **emptied, **outdated)
 
     def curve_at(self, size: int) -> float:
         """Between two of the curve's sizes, on the line through them, with sizes on a log scale."""

@@ -114,7 +114,7 @@ def explain(result: Result, job: Job, session: Session, shortlists: bool = False
     return result.but(contributions=contributions, substitutes=substitutes, groups=groups)
 
 
-def with_reasons(result: Result, job: Job) -> Result:
+def with_reasons(result: Result, job: Job, never_affordable: list[str]) -> Result:
     """With what the data and the costs say of the columns that were left out."""
     names, space = job.data.names, job.space
     chosen = space.units_of(result.selected, "selected")
@@ -125,7 +125,7 @@ def with_reasons(result: Result, job: Job) -> Result:
     dear = space.units.take(left[costs[chosen].sum() + costs[left] > space.spendable]).items
     return result.but(
         repeats={names[one]: names[of] for one, of in copies.items()},
-        too_dear=list(dict.fromkeys([*result.too_dear, *(names[one] for one in dear)])),
+        too_dear=never_affordable + [names[one] for one in dear],
     )
 
 

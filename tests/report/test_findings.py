@@ -99,7 +99,9 @@ def test_warnings_and_then_the_lack_of_signal_come_first(result):
 def test_columns_are_recommended_only_where_the_evidence_supports_it(result, signal, least_gain, advises):
     gain = Difference(value=0.2, interval=(least_gain, 0.4))
     shares = {"age": 1.0, "up": 0.8, "down": 0.2}
-    held_out = changed(result.held_out, stability=0.2, frequencies=shares, differences={"forced": gain})
+    held_out = changed(
+        result.held_out, group_stability=0.2, group_frequencies=shares, differences={"forced": gain}
+    )
     text = " ".join(summary(changed(result, signal=signal, held_out=held_out)).split())
     assert ("trust mainly those that most of them chose: 'up'." in text) == advises
     assert ("do not rely on this list" in text) != advises

@@ -62,7 +62,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=_QUIET)
 
 
-@pytest.mark.parametrize("width", [360, 1200])
+@pytest.mark.parametrize("width", [360, 1100])
 @pytest.mark.parametrize("name", ["report.html", "compare.html"])
 def test_in_chromium(browser, folder, name, width):
     page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
@@ -80,7 +80,11 @@ def test_in_chromium(browser, folder, name, width):
     if name == "report.html":
         assert page.locator("#features .name").all_text_contents() == [NAMES[0], "<b>twin", *NAMES[1:]]
         assert set(NAMES[:2]) <= set(page.locator("svg text").all_text_contents())
-        assert "Constant: <u>same" in page.inner_text("main")
+        assert "Set aside: constant\t<u>same" in page.inner_text("#dropped")
+        overflowing = (
+            "all => all.filter(one => one.scrollWidth > one.clientWidth + 1).map(one => one.outerHTML)"
+        )
+        assert width < 1100 or page.locator("main *:not(svg *)").evaluate_all(overflowing) == []
 
 
 def test_the_report_needs_only_the_result(folder, tmp_path):

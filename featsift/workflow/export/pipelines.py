@@ -1,5 +1,6 @@
-"""The first step of a named model, rebuilt from scikit-learn's own parts."""
+"""A named model, rebuilt from scikit-learn's own parts."""
 
+import copy
 from itertools import groupby
 from typing import Any
 
@@ -7,14 +8,28 @@ import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import MissingIndicator, SimpleImputer
-from sklearn.pipeline import make_pipeline, make_union
+from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
-from featsift.data.encoding import Cleaning
+from featsift.data.encoding import BLANK_LEVEL, Cleaning
 from featsift.data.prepare import Prepare
 
 
-def plain_steps(first: Any, columns: list[dict[str, Any]], cleaning: Cleaning) -> list[tuple[str, Any]]:
+def plain_pipeline(first: Any, model: Any, columns: list[dict[str, Any]], cleaning: Cleaning) -> Pipeline:
+    if not isinstance(first, Prepare) and model.is_categorical_ is not None:
+        # Boosting has learnt a tick box's levels as words, and is now given their codes.
+        model = copy.deepcopy(model)
+        learnt = model._preprocessor.named_transformers_["encoder"].categories_
+        for number, place in enumerate(np.flatnonzero(model.is_categorical_)):
+            if cleaning.blanks[place] == BLANK_LEVEL:
+                blank = len(columns[place]["levels"])
+                learnt[number] = np.array(
+                    [blank if one == "blank" else float(one[1:]) for one in learnt[number]]
+                )
+    return Pipeline([*_first_steps(first, columns, cleaning), ("model", model)])
+
+
+def _first_steps(first: Any, columns: list[dict[str, Any]], cleaning: Cleaning) -> list[tuple[str, Any]]:
     """`first` is a fitted Prepare, or boosting's step, which only numbers the levels."""
     is_prepare = isinstance(first, Prepare)
 

@@ -10,7 +10,6 @@ from typing import Any
 import joblib
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.pipeline import Pipeline
 
 from featsift.data.encoding import BLANK_LEVEL, Cleaning
 from featsift.data.schema import PLAIN, Column, Schema
@@ -21,7 +20,7 @@ from featsift.models.adapters.estimators import booster_of
 from featsift.models.adapters.objectives import is_ranker
 from featsift.models.named import cleaner_of, cleaning_of
 from featsift.store.objects import library_versions
-from featsift.workflow.export.pipelines import plain_steps
+from featsift.workflow.export.pipelines import plain_pipeline
 from featsift.workflow.final_model import FinalModel
 from featsift.workflow.selection import Selection
 
@@ -99,8 +98,7 @@ def _portable(model: FinalModel, schema: Schema) -> tuple[Any, dict[str, Any]]:
         about |= {"estimator": _STEMS[library] + kind} if library in _STEMS else {}
         return booster, {"library": library, "model": _FILES[library]} | about
     if cleaner is not None:
-        steps = [*plain_steps(cleaner, columns, cleaning), ("model", last)]
-        estimator, about["takes_frame"] = Pipeline(steps), True
+        estimator, about["takes_frame"] = plain_pipeline(cleaner, last, columns, cleaning), True
     return estimator, {"library": "sklearn", "model": _FILES["sklearn"]} | about
 
 
