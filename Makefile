@@ -24,7 +24,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 docs: .venv/installed-dev
-	$(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --strict
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -1,9 +1,6 @@
 site_name: featsift
-strict: true
 use_directory_urls: false  # so that the site opens from a folder
-validation: {omitted_files: warn, unrecognized_links: warn, anchors: warn}
 theme:
-  name: material
   font: false  # none is fetched
   features: [navigation.sections, content.code.copy]
 markdown_extensions: [pymdownx.superfences, {toc: {permalink: true}}]

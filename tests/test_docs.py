@@ -32,3 +32,10 @@ def test_docstring_examples_hold(module):
     outcome = doctest.testmod(import_module(f"featsift.{module}"))
     assert outcome.attempted
     assert not outcome.failed
+
+
+def test_the_sites_menu_has_every_page():
+    docs, menu = ROOT / "docs", (ROOT / "mkdocs.yml").read_text().partition("nav:")[2]
+    assert {*re.findall(r"[\w/-]+\.md", menu)} == {
+        one.relative_to(docs).as_posix() for one in docs.rglob("*.md")
+    }

@@ -138,9 +138,10 @@ def resume(
     config = request.config | ({"max_time": None} if max_evals else {})
     config |= {key: value for key, value in given.items() if value}
     source = replace(request.source, path=data).resolved() if data else request.source
-    request = replace(
-        request, seed=request.seed if where.seed is None else where.seed, config=config, source=source
-    )
+    # So that the report's command gives this answer: of an option that is given twice, the last counts.
+    more = ["--max-evals", str(max_evals)] * (max_evals not in (None, request.config.get("max_evals")))
+    seed, words = request.seed if where.seed is None else where.seed, request.words and request.words + more
+    request = replace(request, seed=seed, config=config, source=source, words=words)
     directory = own_directory(request, Path(run), trust)
     elsewhere = os.path.isdir(directory) and not os.path.samefile(directory, ".")
     path = Path(run).absolute() if elsewhere else Path(run)

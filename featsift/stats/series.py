@@ -1,7 +1,8 @@
 """Rows in time order. Two unrelated series that are both smooth correlate far more than independent rows would."""
 
 import numpy as np
-from scipy import fft, signal
+import scipy  # which loads scipy.signal, a fifth of a second, only on use
+from scipy import fft
 
 from featsift.stats.least_squares import orthonormal, unit_length, without
 
@@ -36,7 +37,7 @@ def autoregression(residuals: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 def filtered(vectors: np.ndarray, taps: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Without the first rows of each series, whose past is unknown."""
-    whole = signal.lfilter(taps, 1, vectors) if len(vectors) else vectors
+    whole = scipy.signal.lfilter(taps, 1, vectors) if len(vectors) else vectors
     return whole[:, places >= len(taps) - 1]
 
 

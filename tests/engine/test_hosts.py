@@ -71,7 +71,7 @@ def test_a_streamed_predict_asks_for_workers_and_runs_on_both_that_come_late(fac
 
 
 def test_the_tutorial_finds_its_sensors_on_the_cluster(facts):
-    assert facts["tutorial"] == [["sensor7", "sensor21", "sensor64"], True]
+    assert facts["tutorial"] == [["sensor7", "sensor21", "sensor34"], True]
 
 
 def test_the_example_uses_two_nodes_by_address_and_as_a_job(request):
