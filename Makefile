@@ -8,8 +8,8 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/installed
 	$(BIN)/featsift demo
 
-# Idle OpenMP threads sleep: by default they spin, on the core that the other test process needs.
-PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+# Idle OpenMP and BLAS threads sleep: by default they spin, on the core that the other test process needs.
+PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 test: .venv/installed-dev
 	$(PYTEST) --durations 15

@@ -99,6 +99,13 @@ def _no_fit_outlives_its_test():
         pytest.exit("A test has left a fit running. Release it before the test ends.", 1)
 
 
+@pytest.fixture(autouse=True)
+def _only_the_reports_tests_render_plots(request, monkeypatch):
+    """Elsewhere featsift builds each figure, but matplotlib does not lay it out, which takes 0.1 s a time."""
+    if request.path.parent.name != "report":
+        monkeypatch.setattr("featsift.report.plots.svg", lambda figure: "<svg></svg>")
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of public data sets beside the checkout. Tests that ask for it skip without it."""

@@ -31,10 +31,12 @@ def main() -> None:
     _launched, status = time.monotonic(), 1
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # like Ctrl-C, also outside a search
     faulthandler.enable()
-    gc.set_threshold(100_000, 20, 20)  # at the usual rate, collections take a fifth of the imports' time
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has no code for TGF-β
         sys.stdout.reconfigure(errors="backslashreplace")
     atexit.register(lambda: _leave_if_a_fit_still_runs(status))  # first, so that it runs after all others
+    # With so many modules, collections would take half a second of the imports, and again of the exit.
+    gc.set_threshold(100_000, 20, 20)
+    atexit.register(gc.freeze)
     try:
         from featsift.cli.app import app
 

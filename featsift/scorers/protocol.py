@@ -55,7 +55,11 @@ class Subsets:
 
     def __getitem__(self, index: int) -> np.ndarray:
         change = self.changes[index]
-        return np.setdiff1d(self.base, change) if self.removes else np.sort(np.append(self.base, change))
+        return np.sort(
+            np.setdiff1d(self.base, change, assume_unique=True)
+            if self.removes
+            else np.append(self.base, change)
+        )
 
     @property
     def flat(self) -> Flat:

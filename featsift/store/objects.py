@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from functools import cache
 from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
@@ -22,6 +23,7 @@ _LIBRARIES = "numba numpy pandas pyarrow ray scikit-learn scipy skops lightgbm x
 _SKLEARN_VERSION = re.compile(rb'"_sklearn_version": \{[^}]*?"content": "\\"([\w.+]+)')
 
 
+@cache
 def library_versions() -> dict[str, str]:
     """Of those that are installed."""
     versions = {}

@@ -29,7 +29,7 @@ def forward(estimator="linear", **options):
     "search",
     [
         FeatureSearch(strategy="fuse", max_evals=50),
-        FeatureSearch(LogisticRegression(), "forward"),
+        FeatureSearch(LogisticRegression(), "forward", cv=2),
         FeatureSearch(),
     ],
     ids=["fuse", "logistic", "default"],

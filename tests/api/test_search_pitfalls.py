@@ -176,9 +176,9 @@ def peak_bytes(action):
 
 @pytest.mark.parametrize(("name", "accelerate"), [("forward", True), ("genetic", False), ("fuse", True)])
 def test_a_wide_sparse_table_is_never_made_dense(name, accelerate):
-    wide = sparse.random_array((2000, 200_000), density=1e-4, rng=0, format="csr")  # 3.2 GB if dense
+    wide = sparse.random_array((4000, 50_000), density=2e-4, rng=0, format="csr")  # 1.6 GB if dense
     found = search("ridge", name, max_evals=16, n_features=1, cv=2, accelerate=accelerate)
-    assert peak_bytes(lambda: found.fit(wide, np.arange(2000) % 2)) < 200e6
+    assert peak_bytes(lambda: found.fit(wide, np.arange(4000) % 2)) < 100e6
 
 
 @pytest.mark.parametrize(("accelerate", "n_jobs"), [(True, 1), (True, 2), (False, 2)])

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -92,7 +93,11 @@ def test_outer_folds_that_are_done_again_take_that_model_too():
     assert_holds(featsift("resume run --backend threads --json"), expected["resumed"])
 
 
-def test_a_killed_guided_run_starts_again_and_finds_the_planted_columns():
+def test_a_killed_guided_run_starts_again_and_finds_the_planted_columns(monkeypatch):
+    def quicker(num_boost_round, **rest):  # the stored command asks for 300 trees
+        return lightgbm.train(num_boost_round=min(num_boost_round, 40), **rest)
+
+    monkeypatch.setattr(lightgbm.sklearn, "train", quicker)
     expected = copy_run("guided-killed", FORMAT_2)
     assert_holds(featsift("status run --json"), expected["status"])
     assert sorted(assert_starts_again()["selected"]) == ["f03", "f07", "f11", "shop type"]

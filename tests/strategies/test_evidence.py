@@ -195,8 +195,8 @@ def test_the_included_columns_are_the_answer_if_nothing_adds_to_them():
 
 def test_a_pair_and_a_curve_are_found_in_a_wide_table():
     X = normal(200, 420)
-    assert chosen(fitted("knn", X, X[:, 1] * X[:, 204] > 0)) == [1, 204]
-    assert chosen(fitted("knn", X, np.abs(X[:, 17]) > 0.7)) == [17]
+    assert chosen(fitted("knn", X, X[:, 1] * X[:, 204] > 0, cv=3)) == [1, 204]
+    assert chosen(fitted("knn", X, np.abs(X[:, 17]) > 0.7, cv=3)) == [17]
 
 
 def test_a_difference_of_two_close_columns_is_found():

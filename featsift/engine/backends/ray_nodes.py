@@ -66,7 +66,7 @@ def cause_of_death(error: BaseException, node: NodeInfo, seconds: float) -> Exce
     # To Ray, a kill by the kernel looks like any crash.
     there = NodeAffinitySchedulingStrategy(node.id, soft=False)
     try:
-        probe = ray.remote(num_cpus=0, scheduling_strategy=there)(_remote_functions()[0]).remote()  # type: ignore[call-overload]
+        probe = ray.remote(num_cpus=0, scheduling_strategy=there)(_remote_functions()[0]).remote()
         oom_kills = ray.get(probe, timeout=_PROBE_SECONDS)
     except Exception:  # Ray has many ways to say that a node is gone
         return NodeLost()

@@ -3,6 +3,7 @@
 One thread owns all the state here; submissions and Ray's callbacks reach it through a queue.
 """
 
+import gc
 import threading
 import time
 from collections import Counter, deque
@@ -34,6 +35,7 @@ _PATIENCE_SECONDS = 5.0
 class _Actor(Worker):
     def __init__(self) -> None:
         super().__init__()
+        gc.set_threshold(100_000, 20, 20)  # at the usual rate, collections take a fifth of the imports' time
         threadpool_limits(1)  # Ray leaves a node's own OMP_NUM_THREADS alone
 
     def answer(self) -> None:

@@ -44,7 +44,7 @@ def put(value: Any, ship: Iterable[Any]) -> Stored:
 def derive(function: Callable[..., Any], *inputs: Shared) -> Stored:
     stored = [one if isinstance(one, Stored) else put(one.get(), ()) for one in inputs]
     # A plain task, so that Ray redoes it if its result is lost; with no CPU, as the actors hold them all.
-    task = ray.remote(num_cpus=0, max_retries=10, retry_exceptions=[MemoryError])(function)  # type: ignore[call-overload]
+    task = ray.remote(num_cpus=0, max_retries=10, retry_exceptions=[MemoryError])(function)
     sources = {source for one in stored for source in one.sources}
     return Stored(task.remote(*(one.reference for one in stored)), tuple(sources))
 

@@ -76,9 +76,10 @@ def make_reward_data(
         scaled.indptr.astype(np.int64),
         scaled.indices.astype(np.int32),
         scaled.data.astype(np.float32),
-        space.forced.expand(encoding.spans).items,
-        units.starts,
-        units.items,
+        # Copies, since for a read-only array, as Ray gives, the rounds would be compiled a second time.
+        space.forced.expand(encoding.spans).items.copy(),
+        units.starts.copy(),
+        units.items.copy(),
         targets,
         data.weights_or_ones[pool],
         strata.starts,

@@ -67,7 +67,7 @@ def test_defaults_work_on_twenty_thousand_columns():
 
 
 def test_the_budget_counts_iterations_and_at_most_thirty_prefixes_come_on_top():
-    search = FeatureSearch(strategy="fuse", max_evals=4321).fit(*xor(0, width=300))
+    search = FeatureSearch("knn", "fuse", max_evals=4321).fit(*xor(0, width=300))
     order = np.argsort(search.ranking_)
     assert (search.n_evals_, search.stop_reason_) == (4321, "max_evals")
     assert 25 <= len(search.archive_) <= 30
@@ -88,11 +88,11 @@ def test_the_model_as_the_reward(scoring):
 
 def test_the_number_of_workers_changes_nothing():
     one, three = (
-        FeatureSearch(strategy="fuse", max_evals=9000, n_jobs=n).fit(*xor(0, width=60)) for n in (1, 3)
+        FeatureSearch("knn", "fuse", max_evals=9000, n_jobs=n).fit(*xor(0, width=60)) for n in (1, 3)
     )
     assert one.ranking_.tolist() == three.ranking_.tolist()
     assert one.score_ == three.score_
-    other_seed = FeatureSearch(strategy="fuse", max_evals=9000, random_state=1).fit(*xor(0, width=60))
+    other_seed = FeatureSearch("knn", "fuse", max_evals=9000, random_state=1).fit(*xor(0, width=60))
     assert other_seed.ranking_.tolist() != one.ranking_.tolist()
 
 
@@ -101,5 +101,5 @@ def test_madelon(shared_data, seed):
     X = pd.read_parquet(shared_data / "madelon_train.parquet")
     y = X.pop("target")
     relevant = set(json.loads((shared_data / "madelon_relevant.json").read_text()))
-    search = FeatureSearch(strategy="fuse", max_evals=20_000, n_features=20, random_state=seed).fit(X, y)
+    search = FeatureSearch("knn", "fuse", max_evals=20_000, n_features=20, random_state=seed).fit(X, y)
     assert len(top(search, 20) & relevant) >= 17

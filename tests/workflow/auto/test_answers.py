@@ -39,7 +39,7 @@ def test_it_finds_the_terms_in_very_wide_sparse_text():
     words = sparse.random(400, 30_000, density=0.002, format="lil", rng=rng)
     for label, column in enumerate([5, 29_000]):
         words[:, column] = ((y == label) & (rng.random(400) < 0.9))[:, None]
-    assert chosen(FeatureSearch("logistic", n_features=2), words.tocsr(), y) == [5, 29_000]
+    assert chosen(FeatureSearch("logistic", n_features=2, cv=2), words.tocsr(), y) == [5, 29_000]
 
 
 def test_constraints_hold_for_any_model():
