@@ -35,7 +35,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     atexit.register(lambda: _leave_if_a_fit_still_runs(status))  # first, so that it runs after all others
     # With so many modules, collections would take half a second of the imports, and again of the exit.
-    gc.set_threshold(100_000, 20, 20)
+    gc.set_threshold(10_000)
     atexit.register(gc.freeze)
     try:
         from featsift.cli.app import app

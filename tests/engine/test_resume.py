@@ -58,6 +58,7 @@ def test_a_larger_budget_extends_a_finished_run(strategy, first, then):
     assert Path("run/archive.arrows").read_bytes() == Path("unbroken/archive.arrows").read_bytes()
     assert json.loads(Path("run/result.json").read_text())["replayed"] >= min(first, 2000)
     assert featsift("status run --json")["evaluations"] == extended["evaluations"] > first
+    assert json.loads(Path("run/result.json").read_text())["command"][-2:] == ["--max-evals", str(then)]
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ _PATIENCE_SECONDS = 5.0
 class _Actor(Worker):
     def __init__(self) -> None:
         super().__init__()
-        gc.set_threshold(100_000, 20, 20)  # at the usual rate, collections take a fifth of the imports' time
+        gc.set_threshold(10_000)  # at the usual rate, collections take a fifth of the imports' time
         threadpool_limits(1)  # Ray leaves a node's own OMP_NUM_THREADS alone
 
     def answer(self) -> None:
