@@ -6,12 +6,14 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from featsift.native_threads import BOOSTER_THREADS
+from tests.shortcuts import take_shortcuts
 
 settings.register_profile(
     "quick", max_examples=25, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
 gc.set_threshold(100_000, 20, 20)  # with so many modules loaded, the usual rate costs 4% of the time
+take_shortcuts()
 
 # `make test` hands whole files to its workers in this order, and then the rest. The first compile different
 # kernels, so that none is compiled twice at once. The others are long, and would leave a core idle at the end.

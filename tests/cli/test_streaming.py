@@ -216,7 +216,7 @@ def test_what_cannot_be_streamed_is_refused_by_name(frame, memory):
 
 def test_ray_gives_the_same_answer(frame, memory):
     line = f"{select()} {SEARCH} --time day --holdout-from 80"
-    on_ray = as_json(f"{line} --backend ray")
+    on_ray = as_json(f"{line} --backend ray --jobs 2")
     assert on_ray["backend"] == "ray"
     assert set(on_ray["selected"]) == {"x3", "x7"}
     assert answer(on_ray) == answer(as_json(line))

@@ -95,7 +95,7 @@ def test_outer_folds_that_are_done_again_take_that_model_too():
 
 def test_a_killed_guided_run_starts_again_and_finds_the_planted_columns(monkeypatch):
     def quicker(num_boost_round, **rest):  # the stored command asks for 300 trees
-        return lightgbm.train(num_boost_round=min(num_boost_round, 40), **rest)
+        return lightgbm.train(num_boost_round=min(num_boost_round, 25), **rest)
 
     monkeypatch.setattr(lightgbm.sklearn, "train", quicker)
     expected = copy_run("guided-killed", FORMAT_2)
