@@ -63,6 +63,7 @@ SLOW = (
     "cli/test_received_folders.py::test_each_file_damaged",
     "cli/test_streaming.py",
     "engine/test_steering.py",
+    "workflow/test_export.py::test_all_that_a_named_model_cleans",
     "engine/test_resume.py::test_a_larger_budget",
     "rankers/embedded/test_hkl.py::test_a_pair_is_found",
     "rankers/embedded/test_kernel_methods.py::test_the_other_criteria",
