@@ -29,6 +29,15 @@ FIRST = [
     "engine/test_private_ray.py",
     "released/test_format_1.py",
     "released/test_format_2.py",
+    "examples/test_tutorials.py",
+    "workflow/test_export.py",
+    "workflow/auto/test_answers.py",
+    "workflow/auto/test_curve.py",
+    "workflow/objectives/test_losses.py",
+    "workflow/objectives/test_series.py",
+    "strategies/test_evidence.py",
+    "strategies/fuse/test_strategies.py",
+    "test_docs.py",
 ]
 
 

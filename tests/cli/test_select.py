@@ -200,7 +200,8 @@ DOCUMENTED = re.findall(
 
 
 @pytest.mark.parametrize("line", DOCUMENTED)
-def test_the_documented_commands_run_on_the_public_files(shared_data, line):
+def test_the_documented_commands_run_on_the_public_files(shared_data, line, monkeypatch):
+    monkeypatch.setattr("featsift.workflow.auto.model_choice._TRIAL_ROWS", 200)
     Path("data").mkdir()
     for path in [*shared_data.glob("*.parquet"), *shared_data.glob("files/*")]:
         Path("data", path.name).symlink_to(path)

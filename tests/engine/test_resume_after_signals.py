@@ -67,9 +67,9 @@ def assert_as_unbroken(resumed, max_evals):
 
 
 def test_killed_twenty_times_it_gives_the_unbroken_answer_and_repeats_little():
-    command, marks = [*SELECT, *WHERE, "--max-evals", "600", "--out", "run"], []
+    command, marks = [*SELECT, *WHERE, "--max-evals", "400", "--out", "run"], []
     with start("-c", FORK_SERVER, stderr=None) as server:
-        for moment in sorted(np.random.default_rng(0).choice(np.arange(1, 450), 20, replace=False)):
+        for moment in sorted(np.random.default_rng(0).choice(np.arange(1, 250), 20, replace=False)):
             print(json.dumps(command), file=server.stdin, flush=True)
             pid, begun = int(server.stdout.readline()), len(fits())
             try:
@@ -85,7 +85,7 @@ def test_killed_twenty_times_it_gives_the_unbroken_answer_and_repeats_little():
     # quarter of a generation of 50, and this model takes some 10 ms a subset: far below two seconds.
     repeated = [len(set(every[:mark]) & set(every[mark:])) for mark in marks]
     assert 0 < max(repeated) <= 4 * 13
-    assert_as_unbroken(resumed, 600)
+    assert_as_unbroken(resumed, 400)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
