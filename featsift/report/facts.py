@@ -181,7 +181,8 @@ def cautions(held_out: HeldOut, result: Result | None = None) -> list[str]:
     """What a reader should know before using the subset. Columns are recommended only if they predict."""
     rival = _no_better_than(held_out)
     found = [f"On new rows this is not clearly better than {rival}."] if rival else []
-    if loses(result, held_out) and result and result.signal is not False and not loses(result):
+    could_grow = result and result.size != result.n_units and result.signal is not False
+    if could_grow and loses(result, held_out) and not loses(result):
         found.append(
             "All features score higher on these rows. To avoid that loss, ask for more with a tolerance."
         )

@@ -107,6 +107,13 @@ def test_columns_are_recommended_only_where_the_evidence_supports_it(result, sig
     assert ("do not rely on this list" in text) != advises
 
 
+@pytest.mark.parametrize("spare", [0, 1])
+def test_more_columns_are_advised_only_if_there_are_any(result, spare):
+    held_out = changed(result.held_out, baseline_score=result.held_out.score + 0.01)
+    text = " ".join(summary(changed(result, held_out=held_out, n_units=result.size + spare)).split())
+    assert ("ask for more" in text) == bool(spare)
+
+
 def test_an_empty_answer_is_no_error(cohort):
     X, y = cohort[0], np.random.default_rng(1).permutation(cohort[1])
     search = FeatureSearch("logistic", fdr=0.1, **OPTIONS).fit(X, y)
