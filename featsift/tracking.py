@@ -4,7 +4,6 @@ import json
 import tempfile
 import time
 from contextlib import nullcontext
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,8 @@ from featsift.errors import InputError
 from featsift.events import End, Event, NewBest
 from featsift.printing import without_credentials
 from featsift.report.page import REPORT, report_page
+from featsift.version import __version__
 from featsift.workflow.export.writing import COLUMNS, SCRIPT
-
-_MODULES = {"scikit-learn": "sklearn"}
 
 
 class MLflowCallback:
@@ -79,13 +77,12 @@ def _log_model(mlflow: Any, search: Any) -> str:
         about = json.loads((folder / COLUMNS).read_text(encoding="utf-8"))
         needs = ["numpy", "pandas", "scikit-learn", *{about["library"]} - {"sklearn"}]
         needs += ["featsift"] * bool(about["needs_featsift"])
+        versions = about["versions"] | {"featsift": __version__}
         logged = mlflow.pyfunc.log_model(
             name="model",
             loader_module=SCRIPT.stem,
             data_path=str(folder),
             code_paths=[str(SCRIPT)],
-            pip_requirements=[
-                f"{name}=={import_module(_MODULES.get(name, name)).__version__}" for name in needs
-            ],
+            pip_requirements=[f"{name}=={versions[name]}" for name in needs],
         )
     return str(logged.model_uri)
